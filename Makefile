@@ -1,0 +1,36 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP_INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo install test lint
+
+demo: $(VENV)/.decoding
+	$(BIN)/spec-drafter demo
+
+install: $(VENV)/.everything
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: lint
+	$(BIN)/python -m pytest
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.decoding: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP_INSTALL) --editable .
+	touch $@
+
+# fairseq looks for a relative --user-dir beside its own folder too. An editable install puts nothing
+# there, so a link makes `--user-dir spec_drafter` work from any folder, as it does with a wheel.
+$(VENV)/.everything: pyproject.toml constraints.txt | $(BIN)/python
+	@$(BIN)/python -c 'import sys; sys.version_info >= (3, 11) or sys.exit("pip has a fairseq for Python 3.11 and 3.12 only; for 3.10, use environment.yml")'
+	@echo "Installing into $(VENV). The first time, fairseq compiles for about four minutes."
+	$(PIP_INSTALL) --editable '.[dev,fairseq,text]'
+	ln -sfn "$(CURDIR)/spec_drafter" "$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/spec_drafter"
+	touch $@ $(VENV)/.decoding

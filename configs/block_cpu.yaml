@@ -1,0 +1,73 @@
+# A drafter of 3.5M parameters for two CPU cores, shaped like the verifier of
+# scripts/train_pair.sh so that it can start from that one's weights. Needs task.data.
+
+hydra:
+  run:
+    dir: .  # so that relative paths mean what they say
+  output_subdir: null
+
+common:
+  user_dir: spec_drafter
+  cpu: true
+  seed: 1
+  log_format: simple
+  log_interval: 100
+
+task:
+  _name: block_drafting
+  data: ???
+  init_encoder_from: null
+  init_decoder_from: null
+  block_size: 5
+  start_p: 0.5
+  minus_p: 0.2
+  total_up: ${optimization.max_update}
+  max_source_positions: 128
+  max_target_positions: 128
+
+model:
+  _name: block
+  encoder_layers: 3
+  decoder_layers: 2
+  encoder_embed_dim: 192
+  encoder_ffn_embed_dim: 768
+  encoder_attention_heads: 4
+  decoder_attention_heads: 4
+  encoder_normalize_before: true
+  decoder_normalize_before: true
+  encoder_learned_pos: true
+  decoder_learned_pos: true
+  layernorm_embedding: true
+  share_all_embeddings: true
+  dropout: 0.0
+
+criterion:
+  _name: glat_loss
+  label_smoothing: 0.1
+
+dataset:
+  max_tokens: 2500
+  num_workers: 0
+
+optimization:
+  max_update: 7000
+  lr: [2.0e-3]
+  clip_norm: 1.0
+
+optimizer:
+  _name: adam
+  adam_betas: (0.9, 0.98)
+  weight_decay: 0.05
+
+lr_scheduler:
+  _name: polynomial_decay
+  warmup_updates: 150
+  total_num_update: ${optimization.max_update}
+
+checkpoint:
+  save_dir: checkpoints/block_cpu
+  best_checkpoint_metric: accepted_tokens
+  maximize_best_checkpoint_metric: true
+  save_interval_updates: 500
+  keep_interval_updates: 1
+  no_epoch_checkpoints: true

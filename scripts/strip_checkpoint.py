@@ -1,0 +1,66 @@
+#!/usr/bin/env python
+"""Make a checkpoint fit to share: float16, without optimizer state or the paths of its run.
+
+Both spec-drafter and fairseq still load the result.
+"""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from spec_drafter.text.lines import open_output
+from spec_drafter.training.resuming import allow_fairseq_checkpoints
+
+NEUTRAL_PATHS = {
+    "data": ".",
+    "save_dir": "checkpoints",
+    "restore_file": "checkpoint_last.pt",
+    "finetune_from_model": None,
+    "init_decoder_from": None,
+    "init_encoder_from": None,
+    "job_logging_cfg": None,
+    "log_file": None,
+    "tensorboard_logdir": None,
+    "user_dir": None,
+    "verifier_path": None,
+}
+
+
+def without_paths(value: Any) -> Any:
+    if isinstance(value, argparse.Namespace):
+        return argparse.Namespace(**without_paths(vars(value)))
+    if isinstance(value, dict):
+        return {key: NEUTRAL_PATHS.get(key, without_paths(item)) for key, item in value.items()}
+    return value
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("checkpoint", type=Path)
+    parser.add_argument("output", type=Path)
+    args = parser.parse_args()
+    if args.checkpoint.resolve() == args.output.resolve():
+        parser.error("the output would replace the checkpoint")
+
+    allow_fairseq_checkpoints()
+    state = torch.load(args.checkpoint, map_location="cpu", weights_only=True)
+    halves: dict[tuple[int, torch.Size], torch.Tensor] = {}  # tied weights are stored once
+    weights = {
+        name: halves.setdefault((tensor.data_ptr(), tensor.shape), tensor.half())
+        for name, tensor in state["model"].items()
+    }
+    stripped = {
+        "args": without_paths(state.get("args")),
+        "cfg": without_paths(state.get("cfg")),
+        "model": weights,
+        "optimizer_history": state["optimizer_history"][-1:],
+        "extra_state": {"train_iterator": state["extra_state"]["train_iterator"]},
+    }
+    with open_output(args.output) as file:
+        torch.save(stripped, file)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,73 @@
+#!/usr/bin/env bash
+# From raw parallel text to a small verifier and its block drafter, on a CPU.
+#
+#   scripts/train_pair.sh RAW WORK [SOURCE_LANG TARGET_LANG]
+#
+# RAW holds train.LANG, valid.LANG and optionally test.LANG. The models end up in WORK/models.
+# After an interruption, the same command goes on where it stopped.
+set -euo pipefail
+[[ $# == 2 || $# == 4 ]] || { sed -n '2,7s/^# \?//p' "$0" >&2; exit 2; }
+
+root=$(cd "$(dirname "$0")/.." && pwd)
+raw=$(cd "$1" && pwd)
+src=${3:-en} tgt=${4:-de}
+: "${VOCAB_SIZE:=5000}" "${VERIFIER_UPDATES:=5000}" "${DRAFTER_UPDATES:=7000}"
+mkdir -p "$2/models" "$2/done"
+cd "$2"
+
+# Keep freed tensors in glibc's heap, where they need no page faults to be used again.
+export MALLOC_MMAP_THRESHOLD_=4000000000 MALLOC_TRIM_THRESHOLD_=4000000000
+
+segment() {
+  python "$root/scripts/segment.py" "$raw" text --langs "$src" "$tgt" --vocab-size "$VOCAB_SIZE"
+}
+
+binarize() {
+  local test=()
+  [[ -f text/test.$src ]] && test=(--testpref text/test)
+  rm -f "data-bin/dict.$src.txt" "data-bin/dict.$tgt.txt" # fairseq won't replace an interrupted run's
+  fairseq-preprocess -s "$src" -t "$tgt" --trainpref text/train --validpref text/valid \
+    ${test[@]+"${test[@]}"} --joined-dictionary --destdir data-bin --workers 2
+  cp text/sentencepiece.model data-bin/dict.*.txt models/
+}
+
+# Unscaled embeddings and learned positions, like the drafter's, so that its weights transfer.
+train_verifier() {
+  fairseq-train data-bin --user-dir "$root/spec_drafter" --save-dir verifier --cpu \
+    --task translation --arch transformer --share-all-embeddings --dropout 0 \
+    --{en,de}coder-layers=3 --{en,de}coder-embed-dim=192 --{en,de}coder-ffn-embed-dim=768 \
+    --{en,de}coder-attention-heads=4 --{en,de}coder-normalize-before --{en,de}coder-learned-pos \
+    --no-scale-embedding --layernorm-embedding --max-{source,target}-positions=128 \
+    --criterion label_smoothed_cross_entropy --label-smoothing 0.1 \
+    --optimizer adam --adam-betas '(0.9,0.98)' --weight-decay 0.05 --clip-norm 1 \
+    --lr 3e-3 --lr-scheduler polynomial_decay --warmup-updates $((VERIFIER_UPDATES * 8 / 100)) \
+    --total-num-update "$VERIFIER_UPDATES" --max-update "$VERIFIER_UPDATES" --max-tokens 2500 \
+    --skip-invalid-size-inputs-valid-test --num-workers 0 --seed 1 --log-format simple \
+    --save-interval-updates 500 --keep-interval-updates 1 --no-epoch-checkpoints
+  python "$root/scripts/strip_checkpoint.py" verifier/checkpoint_last.pt models/verifier.pt
+}
+
+# Training takes one block from a sentence in each epoch, so longer sentences are repeated: once
+# for every 8 pieces. Lines beyond the verifier's 128 positions are left out.
+distill() {
+  awk 'NF < 128 && !seen[$0]++ { for (i = 0; i < int((NF + 4) / 8); i++) print }' \
+    "text/train.$src" >text/distill.train
+  awk 'NF < 128' "text/valid.$src" >text/distill.valid
+  spec-drafter distill --verifier models/verifier.pt --batch-size 256 \
+    --input text/distill.train --valid-input text/distill.valid --output distilled
+}
+
+train_drafter() {
+  fairseq-hydra-train --config-dir "$root/configs" --config-name block_cpu \
+    "common.user_dir='$root/spec_drafter'" task.data=distilled checkpoint.save_dir=drafter \
+    task.init_{en,de}coder_from=models/verifier.pt optimization.max_update="$DRAFTER_UPDATES"
+  python "$root/scripts/strip_checkpoint.py" drafter/checkpoint_best.pt models/drafter.pt
+}
+
+for step in segment binarize train_verifier distill train_drafter; do
+  [[ -e done/$step ]] && continue
+  echo "== $step" >&2
+  "$step"
+  touch "done/$step"
+done
+echo "The verifier, its drafter and their vocabulary are in $PWD/models" >&2

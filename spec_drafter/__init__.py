@@ -1,0 +1,29 @@
+"""Lossless speculative decoding for encoder-decoder models.
+
+The public API is what `__all__` names; every submodule is internal.
+"""
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+from spec_drafter.errors import SpecDrafterError
+
+if TYPE_CHECKING:
+    from spec_drafter.api import Generator, Result, Statistics, load
+
+__version__ = "0.1.0"
+__all__ = ["Generator", "Result", "SpecDrafterError", "Statistics", "load"]
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that `--help` does not wait for torch.
+    if name in __all__:
+        from spec_drafter import api
+
+        return getattr(api, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+# fairseq imports its --user-dir and expects that to register the plugin.
+if "fairseq" in sys.modules:
+    import spec_drafter.training.plugin  # noqa: F401

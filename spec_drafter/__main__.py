@@ -1,0 +1,5 @@
+import sys
+
+from spec_drafter.cli import main
+
+sys.exit(main())

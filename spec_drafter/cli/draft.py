@@ -1,0 +1,20 @@
+"""Decode text with a block drafter alone, unverified."""
+
+from argparse import ArgumentParser, Namespace
+
+from spec_drafter.cli import flags
+from spec_drafter.cli.files import decode_file
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--drafter", required=True, help="a block drafter's checkpoint")
+    flags.add_files(parser)
+    flags.add_shared(parser)
+
+
+def run(args: Namespace) -> None:
+    options = flags.options_from(args)
+    from spec_drafter.api import Generator
+    from spec_drafter.decoding.assembly import unverified_pipeline
+
+    decode_file(Generator(unverified_pipeline(args.drafter, options)), args)

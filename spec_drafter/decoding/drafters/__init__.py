@@ -1,0 +1,1 @@
+"""Drafters: anything that proposes next tokens."""

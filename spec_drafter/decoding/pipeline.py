@@ -1,0 +1,53 @@
+"""Lines of text in, hypotheses out."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tqdm import tqdm
+
+from spec_drafter.decoding.batching import BatchDecoder, decode_in_batches
+from spec_drafter.decoding.hypothesis import Hypothesis
+from spec_drafter.decoding.verifier import Rows
+from spec_drafter.errors import SpecDrafterError
+from spec_drafter.options import Options
+from spec_drafter.text.tokenizer import Tokenizer
+
+logger = logging.getLogger(__name__)
+
+_SUSPICIOUS_UNKNOWN_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    tokenizer: Tokenizer
+    decode_batch: BatchDecoder
+    max_source_tokens: int
+    options: Options
+
+    def encode(self, lines: Sequence[str], name: str) -> list[list[int]]:
+        """Tokenise and check every line before any is decoded. A blank line has no tokens."""
+        sources = []
+        for number, line in enumerate(lines, 1):
+            line = line.strip()
+            source = self.tokenizer.encode(self.options.source_prefix + line) if line else []
+            if len(source) > self.max_source_tokens:
+                raise SpecDrafterError(
+                    f"{name}, line {number}: {len(source)} tokens, but the model reads at most "
+                    f"{self.max_source_tokens}; split the line"
+                )
+            sources.append(source)
+        unknown = sum(source.count(self.tokenizer.unknown) for source in sources)
+        if unknown > _SUSPICIOUS_UNKNOWN_SHARE * (total := sum(map(len, sources))):
+            logger.warning(
+                f"{name}: {unknown} of {total} tokens are unknown to the model; "
+                "raw text for a fairseq model needs --bpe"
+            )
+        return sources
+
+    def decode(self, sources: Rows, progress: "tqdm[None] | None" = None) -> list[Hypothesis]:
+        return decode_in_batches(self.decode_batch, sources, self.options.batch_size, progress)
+
+    def text(self, hypothesis: Hypothesis) -> str:
+        # A byte-level model can emit a line break, which would shift every later line.
+        return self.tokenizer.decode(hypothesis.tokens).replace("\n", " ").replace("\r", " ")

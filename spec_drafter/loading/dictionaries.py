@@ -1,0 +1,78 @@
+"""Finding the dictionaries that belong to a fairseq checkpoint."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from spec_drafter.errors import SpecDrafterError
+from spec_drafter.loading.checkpoint import Checkpoint
+from spec_drafter.options import Options
+from spec_drafter.text.tokenizer import FairseqTokenizer
+from spec_drafter.text.vocabulary import Vocabulary
+
+
+def find_data(checkpoint: Checkpoint, options: Options) -> Path | None:
+    """`--data`, else the checkpoint's folder, else the data folder that it was trained on."""
+    if options.data is not None:
+        candidates = [Path(options.data)]
+    else:
+        recorded = checkpoint.settings.get("data") or "."
+        shards = recorded if isinstance(recorded, list) else recorded.split(":")
+        beside = checkpoint.path.parent
+        candidates = [beside, beside / shards[0], Path(shards[0])]
+    return next((folder for folder in candidates if any(folder.glob("dict.*.txt"))), None)
+
+
+def load_tokenizer(checkpoint: Checkpoint, options: Options) -> FairseqTokenizer:
+    folder = find_data(checkpoint, options)
+    if folder is None and options.data is not None:
+        raise SpecDrafterError(f"{options.data}: no dict.*.txt in this folder (--data)")
+    if folder is None:
+        raise SpecDrafterError(
+            f"{checkpoint.path}: no dict.*.txt beside it or in the folder that it records; "
+            "name the folder with --data"
+        )
+    source_lang, target_lang = _languages(checkpoint, folder, options)
+    source = _vocabulary(checkpoint, "encoder", folder, source_lang)
+    target = _vocabulary(checkpoint, "decoder", folder, target_lang)
+    options = replace(options, source_lang=source_lang, target_lang=target_lang)
+    return FairseqTokenizer(source, target, options)
+
+
+def _languages(
+    checkpoint: Checkpoint, folder: Path, options: Options
+) -> tuple[str | None, str | None]:
+    """From the flags, else the checkpoint, else names such as `train.en-de.en.idx`."""
+    matches = (re.fullmatch(r"\w+\.(\w+)-(\w+)\.\w+\.idx", path.name) for path in folder.iterdir())
+    pairs = {(match[1], match[2]) for match in matches if match}
+    source, target = pairs.pop() if len(pairs) == 1 else (None, None)
+    return (
+        options.source_lang or checkpoint.settings.get("source_lang") or source,
+        options.target_lang or checkpoint.settings.get("target_lang") or target,
+    )
+
+
+def _vocabulary(checkpoint: Checkpoint, side: str, folder: Path, lang: str | None) -> Vocabulary:
+    if lang is not None:
+        vocabulary = Vocabulary(folder / f"dict.{lang}.txt")
+    else:  # the language does not matter if the dictionaries are joined
+        vocabulary, *others = map(Vocabulary, sorted(folder.glob("dict.*.txt")))
+        if any(other.symbols != vocabulary.symbols for other in others):
+            raise SpecDrafterError(
+                f"{checkpoint.path} does not record its languages, and the dictionaries in "
+                f"{folder} differ; give --source-lang and --target-lang"
+            )
+    rows = embedding_rows(checkpoint, side)
+    if len(vocabulary) != rows:
+        raise SpecDrafterError(
+            f"{vocabulary.path} has {len(vocabulary)} symbols with the special ones, but the "
+            f"{side} of {checkpoint.path} has {rows}; name the right folder with --data"
+        )
+    return vocabulary
+
+
+def embedding_rows(checkpoint: Checkpoint, side: str) -> int:
+    name = f"{side}.embed_tokens.weight"
+    if name not in checkpoint.weights:
+        raise SpecDrafterError(f"{checkpoint.path}: the parameter {name} is missing")
+    return len(checkpoint.weights[name])

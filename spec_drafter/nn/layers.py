@@ -1,0 +1,83 @@
+"""Transformer layers, pre-norm or post-norm, under fairseq's parameter names."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from spec_drafter.nn.attention import CrossAttention, SelfAttention
+from spec_drafter.nn.cache import KeysValues, LayerCache
+from spec_drafter.nn.config import StackConfig
+
+
+def _relu_squared(x: Tensor) -> Tensor:
+    return F.relu(x).square()
+
+
+def _identity(x: Tensor) -> Tensor:
+    return x
+
+
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "relu": F.relu,
+    "relu_squared": _relu_squared,
+    "gelu": F.gelu,
+    "gelu_accurate": partial(F.gelu, approximate="tanh"),
+    "tanh": torch.tanh,
+    "linear": _identity,
+}
+
+
+class Layer(nn.Module):
+    def __init__(self, config: StackConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.activation = ACTIVATIONS[config.activation]
+        self.self_attn = SelfAttention(config)
+        self.self_attn_layer_norm = nn.LayerNorm(config.width)
+        self.fc1 = nn.Linear(config.width, config.ffn_width)
+        self.fc2 = nn.Linear(config.ffn_width, config.width)
+        self.final_layer_norm = nn.LayerNorm(config.width)
+
+    def residual(
+        self, x: Tensor, norm: nn.Module, branch: Callable[..., Tensor], *inputs: Any
+    ) -> Tensor:
+        pre_norm = self.config.pre_norm
+        update = branch(norm(x) if pre_norm else x, *inputs)
+        if self.training:
+            update = F.dropout(update, self.config.dropout)
+        return x + update if pre_norm else norm(x + update)
+
+    def feed_forward(self, x: Tensor) -> Tensor:
+        hidden = self.activation(self.fc1(x))
+        if self.training:
+            hidden = F.dropout(hidden, self.config.activation_dropout)
+        return self.fc2(hidden)
+
+
+class EncoderLayer(Layer):
+    def forward(self, x: Tensor, bias: Tensor | None) -> Tensor:
+        x = self.residual(x, self.self_attn_layer_norm, self.self_attn, bias, None)
+        return self.residual(x, self.final_layer_norm, self.feed_forward)
+
+
+class DecoderLayer(Layer):
+    def __init__(self, config: StackConfig, source_width: int) -> None:
+        super().__init__(config)
+        self.encoder_attn = CrossAttention(config, source_width)
+        self.encoder_attn_layer_norm = nn.LayerNorm(config.width)
+
+    def forward(
+        self,
+        x: Tensor,
+        bias: Tensor | None,
+        source: KeysValues,
+        source_bias: Tensor | None,
+        cache: LayerCache | None = None,
+    ) -> Tensor:
+        x = self.residual(x, self.self_attn_layer_norm, self.self_attn, bias, cache)
+        x = self.residual(x, self.encoder_attn_layer_norm, self.encoder_attn, source, source_bias)
+        return self.residual(x, self.final_layer_norm, self.feed_forward)

@@ -1,0 +1,1 @@
+"""Lines in and out, vocabularies and subword codecs."""

@@ -1,0 +1,1 @@
+"""Making drafters. `plugin` registers the fairseq classes; distillation works without fairseq."""

@@ -1,0 +1,131 @@
+"""`--arch block`: the block network as a fairseq model."""
+
+from argparse import ArgumentParser
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+from fairseq.models import BaseFairseqModel, register_model, register_model_architecture
+from fairseq.models.transformer import TransformerModel
+from omegaconf import DictConfig, open_dict
+from torch import Tensor
+
+from spec_drafter.backends import argmax
+from spec_drafter.loading.checkpoint import Settings, Weights, flat_settings
+from spec_drafter.loading.fairseq_config import (
+    BLOCK_ARCHITECTURES,
+    DEFAULT_BLOCK_SIZE,
+    DRAFTER_FORMAT,
+    block_config,
+    refuse_options,
+)
+from spec_drafter.loading.weights import from_fairseq, split_projections
+from spec_drafter.nn.block import BlockNetwork, BlockSource
+from spec_drafter.text.vocabulary import PAD
+from spec_drafter.training.initialization import copy_stack, initialize_randomly
+from spec_drafter.training.masking import MaskedBlocks, glance, mask_blocks
+
+# Transformer flags that only matter in training. A checkpoint that has them still decodes.
+UNIMPLEMENTED_IN_TRAINING = (
+    "checkpoint_activations",
+    "decoder_embed_path",
+    "decoder_layerdrop",
+    "encoder_embed_path",
+    "encoder_layerdrop",
+    "offload_activations",
+)
+
+
+@register_model("block")
+class BlockModel(BaseFairseqModel):
+    def __init__(self, network: BlockNetwork, settings: Settings) -> None:
+        super().__init__()
+        self.network = network
+        self._settings = settings
+
+    @staticmethod
+    def add_args(parser: ArgumentParser) -> None:
+        TransformerModel.add_args(parser)
+        parser.add_argument(
+            "--src-embedding-copy",
+            action="store_true",
+            help="embed each mask as a learned mix of the source's embeddings",
+        )
+        parser.add_argument(
+            "--apply-bert-init", action="store_true", help="draw initial weights from N(0, 0.02)"
+        )
+
+    @classmethod
+    def build_model(cls, args: Any, task: Any) -> "BlockModel":
+        given = flat_settings(args)
+        from_task = {
+            "block_size": task.cfg.block_size or DEFAULT_BLOCK_SIZE,
+            "max_source_positions": task.cfg.max_source_positions,
+            "max_target_positions": task.cfg.max_target_positions,
+            "spec_drafter_format": DRAFTER_FORMAT,
+        }
+        settings = BLOCK_ARCHITECTURES[given.get("arch") or given["_name"]] | from_task | given
+        config = block_config(settings, len(task.source_dictionary), len(task.target_dictionary))
+        # Recorded with the model, so that the checkpoint does not depend on a later task's flags.
+        with open_dict(args) if isinstance(args, DictConfig) else nullcontext():
+            for name in from_task:
+                setattr(args, name, settings[name])
+        network = BlockNetwork(config)
+        initialize_randomly(network, like_bert=bool(settings.get("apply_bert_init")))
+        return cls(network, settings)
+
+    def require_trainable(self) -> None:
+        refuse_options(self._settings, UNIMPLEMENTED_IN_TRAINING)
+
+    def max_positions(self) -> tuple[int, int]:
+        return self.network.config.encoder.max_positions, self.network.config.decoder.max_positions
+
+    def forward(
+        self, source: Tensor, blocks: MaskedBlocks, glance_share: float
+    ) -> tuple[Tensor, Tensor]:
+        """The logits [N, vocabulary] and targets [N] of the N scored positions."""
+        encoded = self.network.encode(source, source != PAD)
+        if glance_share > 0:
+            blocks = glance(blocks, self._wrong_masks(encoded, blocks).sum(1), glance_share)
+        return self._scored_logits(encoded, blocks), blocks.targets[blocks.scored]
+
+    @torch.no_grad()
+    def count_iterations(self, source: Tensor, target: Tensor) -> Tensor:
+        """[B]: the iterations of strict decoding with a verifier whose output is `target`."""
+        encoded = self.network.encode(source, source != PAD)
+        lengths = (target != PAD).sum(1)
+        emitted, iterations = torch.zeros_like(lengths), torch.zeros_like(lengths)
+        while len(rows := (emitted < lengths).nonzero()[:, 0]):
+            blocks = mask_blocks(target[rows], emitted[rows], self.network.config)
+            missed = self._wrong_masks(encoded.select(rows), blocks).cumsum(1) > 0
+            emitted[rows] += (blocks.scored & ~missed).sum(1) + 1
+            iterations[rows] += 1
+        return iterations
+
+    def _scored_logits(self, encoded: BlockSource, blocks: MaskedBlocks) -> Tensor:
+        states = self.network.decoder(blocks.inputs, blocks.present, encoded)
+        return self.network.decoder.output_projection(states[blocks.scored])
+
+    @torch.no_grad()
+    def _wrong_masks(self, encoded: BlockSource, blocks: MaskedBlocks) -> Tensor:
+        """[B, T], true at the scored positions that the network gets wrong."""
+        wrong = argmax(self._scored_logits(encoded, blocks)) != blocks.targets[blocks.scored]
+        return torch.zeros_like(blocks.scored).masked_scatter_(blocks.scored, wrong)
+
+    def state_dict(self, *args: Any, **kwargs: Any) -> Weights:
+        """Under the names of fairseq's Transformer, like a published checkpoint."""
+        return split_projections(self.network.state_dict(*args, **kwargs))
+
+    def load_state_dict(self, state_dict: Weights, strict: bool = True, **unused: Any) -> Any:
+        weights = from_fairseq(state_dict)
+        if any(name.startswith("decoder.") for name in weights):
+            return self.network.load_state_dict(weights, strict)
+        return copy_stack(self.network, "encoder", weights)  # --restore-file with an encoder alone
+
+
+def _leave_sizes_to_build_model(args: Any) -> None:
+    """fairseq wants a function for each architecture; decoding needs their sizes without it."""
+
+
+for _architecture in BLOCK_ARCHITECTURES:
+    register_model_architecture("block", _architecture)(_leave_sizes_to_build_model)

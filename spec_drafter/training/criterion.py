@@ -1,0 +1,70 @@
+"""`--criterion glat_loss`: label-smoothed cross-entropy on masked blocks, with glancing."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from fairseq import metrics
+from fairseq.criterions import FairseqCriterion, register_criterion
+from fairseq.dataclass import FairseqDataclass
+from torch import Tensor
+
+from spec_drafter.text.vocabulary import PAD
+from spec_drafter.training.block_model import BlockModel
+from spec_drafter.training.masking import fixed_prefixes, mask_blocks, random_prefixes, right_pad
+
+Log = dict[str, Any]
+
+
+@dataclass
+class GlatLossConfig(FairseqDataclass):
+    label_smoothing: float = field(default=0.0, metadata={"help": "epsilon for label smoothing"})
+
+
+@register_criterion("glat_loss", dataclass=GlatLossConfig)
+class GlatLoss(FairseqCriterion):
+    def __init__(self, task: Any, label_smoothing: float) -> None:
+        super().__init__(task)
+        self.label_smoothing = label_smoothing
+
+    def forward(
+        self, model: BlockModel, sample: dict[str, Any], reduce: bool = True
+    ) -> tuple[Tensor, int, Log]:
+        source, target = right_pad(sample["net_input"]["src_tokens"]), right_pad(sample["target"])
+        lengths = (target != PAD).sum(1)
+        config = model.network.config
+        log: Log = {"ntokens": sample["ntokens"], "nsentences": len(target)}
+
+        if model.training:
+            blocks = mask_blocks(target, random_prefixes(lengths), config)
+        else:
+            blocks = mask_blocks(target, fixed_prefixes(lengths, sample["id"]), config)
+            log["output_tokens"] = (lengths - 1).sum()
+            log["iterations"] = model.count_iterations(source, target).sum()
+        logits, targets = model(source, blocks, sample.get("glance_share", 0.0))
+
+        log_probs = F.log_softmax(logits, dim=-1, dtype=torch.float32)
+        nll = F.nll_loss(log_probs, targets, reduction="sum")
+        uniform = -log_probs.sum() / log_probs.size(1)
+        loss = (1 - self.label_smoothing) * nll + self.label_smoothing * uniform
+        log |= {"loss": loss.detach(), "nll_loss": nll.detach(), "sample_size": len(targets)}
+        return loss, len(targets), log
+
+    @classmethod
+    def reduce_metrics(cls, logging_outputs: list[Log]) -> None:
+        def total(key: str) -> float:
+            return float(sum(log.get(key, 0) for log in logging_outputs))
+
+        scored = total("sample_size")
+        for key in ("loss", "nll_loss"):
+            metrics.log_scalar(key, total(key) / max(scored, 1) / math.log(2), scored, round=3)
+        if iterations := total("iterations"):
+            # Weighted by iterations, the mean over batches is total tokens / total iterations.
+            accepted = total("output_tokens") / iterations
+            metrics.log_scalar("accepted_tokens", accepted, iterations, round=3)
+
+    @staticmethod
+    def logging_outputs_can_be_summed() -> bool:
+        return True

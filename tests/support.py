@@ -1,0 +1,58 @@
+"""Paths and tiny models that several test modules use."""
+
+from pathlib import Path
+
+import torch
+
+from spec_drafter.loading.fairseq_config import block_config, transformer_config
+from spec_drafter.nn.block import BlockNetwork
+from spec_drafter.nn.transformer import Transformer
+
+ROOT = Path(__file__).parent.parent
+REFERENCE = ROOT / "tests/data/reference"
+VERIFIER = REFERENCE / "verifier.pt"
+DRAFTER = REFERENCE / "drafter.pt"
+TEST_INPUT = REFERENCE / "test.en"
+
+TINY = {
+    "encoder_layers": 1,
+    "decoder_layers": 2,
+    "encoder_embed_dim": 12,
+    "encoder_ffn_embed_dim": 24,
+    "encoder_attention_heads": 2,
+    "decoder_attention_heads": 2,
+    "dropout": 0.0,
+}
+
+
+def lines_of(path):
+    return Path(path).read_text(encoding="utf-8").splitlines()
+
+
+def expected(name):
+    return lines_of(REFERENCE / "expected" / f"{name}.de")
+
+
+@torch.no_grad()
+def scramble(named_tensors, seed):
+    """Weights under which every one matters, and the output depends on the whole context."""
+    generator = torch.Generator().manual_seed(seed)
+    for name, tensor in named_tensors:
+        if name.endswith(("weight", "bias")):
+            noise = torch.randn(tensor.shape, generator=generator)
+            if tensor.dim() == 2:
+                tensor.copy_(noise * (1 if "embed_pos" in name else 2 * tensor.size(1) ** -0.5))
+            else:
+                tensor.copy_(noise * 0.1 + ("norm" in name and name.endswith("weight")))
+
+
+def tiny_transformer(vocab_size, seed=0, **settings):
+    network = Transformer(transformer_config(TINY | settings, vocab_size, vocab_size))
+    scramble(network.named_parameters(), seed)
+    return network.eval()
+
+
+def tiny_block_network(vocab_size, seed=0, **settings):
+    network = BlockNetwork(block_config(TINY | settings, vocab_size, vocab_size))
+    scramble(network.named_parameters(), seed)
+    return network.eval()

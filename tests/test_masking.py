@@ -1,0 +1,79 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from spec_drafter.decoding.drafters.block import BlockDrafter
+from spec_drafter.nn.padding import pad_rows
+from spec_drafter.text.vocabulary import EOS, PAD, UNK
+from spec_drafter.training.masking import (
+    fixed_prefixes,
+    glance,
+    mask_blocks,
+    random_prefixes,
+    right_pad,
+)
+from tests.support import tiny_block_network
+
+BLOCK, POSITIONS = 4, 9
+NETWORK = tiny_block_network(
+    12, block_size=BLOCK, max_target_positions=POSITIONS, src_embedding_copy=True
+)
+CPU = torch.device("cpu")
+sentences = st.lists(st.integers(3, 11), max_size=POSITIONS - 1).map(lambda row: [*row, EOS])
+examples = st.lists(
+    sentences.flatmap(lambda row: st.tuples(st.just(row), st.integers(0, len(row) - 1))),
+    min_size=1,
+    max_size=4,
+)
+
+
+def masked(batch, device=CPU):
+    rows, prefixes = zip(*batch, strict=True)
+    prefixes = torch.tensor(prefixes, device=device)
+    return mask_blocks(pad_rows(rows, PAD, device), prefixes, NETWORK.config)
+
+
+@given(examples)
+def test_a_block_follows_the_prefix_and_is_scored_inside_the_sentence(batch):
+    blocks = masked(batch)
+    for i, (row, prefix) in enumerate(batch):
+        inputs = blocks.inputs[i, blocks.present[i]].tolist()
+        assert inputs == (row[:prefix] + [UNK] * BLOCK)[:POSITIONS]
+        assert blocks.targets[i, blocks.scored[i]].tolist() == row[prefix : prefix + BLOCK]
+
+
+@given(examples)
+@torch.no_grad()
+def test_training_and_drafting_give_the_same_logits(batch):
+    sources = [row[::-1] for row, _ in batch]
+    source, blocks = pad_rows(sources, PAD, CPU), masked(batch)
+    states = NETWORK.decoder(blocks.inputs, blocks.present, NETWORK.encode(source, source != PAD))
+    for i, (row, prefix) in enumerate(batch):
+        trained = NETWORK.decoder.output_projection(states[i, blocks.scored[i]])
+        drafted = BlockDrafter(NETWORK).start([sources[i]]).logits([row[:prefix]])[0]
+        torch.testing.assert_close(trained, drafted[: len(trained)], atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_glancing_reveals_a_share_of_the_wrong_count_at_random(device):
+    torch.manual_seed(0)
+    before = masked([([4, 5, 6, 7, 8, 9, EOS], 1)] * 100, device)
+    wrong = torch.arange(100, device=device) % 5
+    after = glance(before, wrong, 0.5)
+    revealed = before.scored & ~after.scored
+    assert torch.equal(revealed.sum(1), wrong // 2)
+    assert torch.equal(after.inputs, torch.where(revealed, before.targets, before.inputs))
+    assert torch.equal(revealed.any(0), before.scored[0])
+
+
+def test_prefixes_take_every_length_short_of_the_sentence():
+    torch.manual_seed(0)
+    lengths = torch.full((1000,), 5)
+    for prefixes in (random_prefixes(lengths), fixed_prefixes(lengths, torch.arange(1000))):
+        assert prefixes.bincount().tolist() == pytest.approx([200] * 5, abs=40)
+
+
+def test_left_padding_moves_right():
+    padded = torch.tensor([[PAD, PAD, 7, 4, EOS], [9, 8, 7, 4, EOS]])
+    assert right_pad(padded).tolist() == [[7, 4, EOS, PAD, PAD], [9, 8, 7, 4, EOS]]

@@ -1,0 +1,156 @@
+"""Lines, dictionaries and subword codecs. fairseq is the oracle for the last two."""
+
+import gzip
+import io
+from argparse import Namespace
+
+import pytest
+import sentencepiece
+from hypothesis import given
+from hypothesis import strategies as st
+
+from spec_drafter import SpecDrafterError
+from spec_drafter.options import Options
+from spec_drafter.text.codecs import SUBWORD_CODECS, Moses, Presegmented
+from spec_drafter.text.lines import open_output, split_lines
+from spec_drafter.text.vocabulary import UNK, Vocabulary
+from tests.support import REFERENCE, lines_of
+
+CORPUS = [line.replace("@@ ", "") for line in lines_of(REFERENCE / "text/train.de")]
+SENTENCES = [*CORPUS[:5], 'Der König\'s "große" E-Mail & 3,5 Vögel (東京)!', "zwei  Lücken"]
+SAVED_AS = {
+    "plain": str.encode,
+    "utf-8 mark": lambda text: text.encode("utf-8-sig"),
+    "utf-16": lambda text: text.encode("utf-16"),
+    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "cr": lambda text: text.replace("\n", "\r").encode(),
+    "gzip": lambda text: gzip.compress(text.encode()),
+}
+
+
+@pytest.mark.parametrize("save", SAVED_AS.values(), ids=SAVED_AS)
+@given(lines=st.lists(st.text("aß \t\f\x1c\x85\u2028東")))
+def test_lines_survive_any_way_of_saving(save, lines):
+    assert split_lines(save("".join(f"{line}\n" for line in lines)), "file") == lines
+
+
+def test_the_last_line_needs_no_line_feed():
+    assert split_lines(b"a\n\nb", "file") == ["a", "", "b"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("ok\nKönig\n".encode("latin-1"), "file, line 2: not valid UTF-8"),
+        ("ok\n".encode("utf-16-le"), "file, line 1: a NUL character"),
+        (gzip.compress(b"ok\n" * 99)[:-9], "file: damaged gzip"),
+    ],
+)
+def test_undecodable_text_is_refused_by_line(content, message):
+    with pytest.raises(SpecDrafterError, match=message):
+        split_lines(content, "file")
+
+
+def test_a_failed_write_leaves_the_old_file_alone(tmp_path):
+    path = tmp_path / "out.txt"
+    path.write_text("old")
+    with pytest.raises(KeyboardInterrupt), open_output(path) as file:  # noqa: PT012
+        file.write(b"half")
+        raise KeyboardInterrupt
+    assert [(item, item.read_text()) for item in tmp_path.iterdir()] == [(path, "old")]
+
+
+def test_a_dictionary_numbers_symbols_as_fairseq_does(tmp_path):
+    from fairseq.data import Dictionary
+
+    path = tmp_path / "dict.en.txt"
+    path.write_text("a 3\n1 2\nb@@ 1\na 1 #fairseq:overwrite\n", encoding="utf-8")
+    ours, theirs = Vocabulary(path), Dictionary.load(str(path))
+    line = "a  1\tb@@ new <unk> <s> </s>"
+    tokens = theirs.encode_line(line, add_if_not_exist=False, append_eos=False)
+    assert (len(ours), ours.encode(line)) == (len(theirs), tokens.tolist())
+    assert ours.decode(tokens.tolist()) == theirs.string(tokens)
+    assert ours.encode("<pad>") == [UNK]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a 1\nb\n", "line 2: expected 'symbol count'"),
+        ("a 1\na 2\n", "line 2: 'a' is listed twice"),
+    ],
+)
+def test_a_malformed_dictionary_is_refused_by_line(tmp_path, content, message):
+    (tmp_path / "dict.txt").write_text(content)
+    with pytest.raises(SpecDrafterError, match=message):
+        Vocabulary(tmp_path / "dict.txt")
+
+
+def learn_sentencepiece(folder):
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(CORPUS), model_prefix=folder / "sp", vocab_size=50, minloglevel=2
+    )
+    return {"sentencepiece_model": str(folder / "sp.model")}
+
+
+def learn_subword_nmt(folder):
+    from subword_nmt.learn_bpe import learn_bpe
+
+    with (folder / "codes").open("w", encoding="utf-8") as codes:
+        learn_bpe(io.StringIO("\n".join(CORPUS)), codes, 40)
+    return {"bpe_codes": str(folder / "codes"), "bpe_separator": "##"}
+
+
+def learn_gpt2(folder):
+    from tokenizers import ByteLevelBPETokenizer
+
+    model = ByteLevelBPETokenizer()
+    model.train_from_iterator(CORPUS, vocab_size=300, show_progress=False)
+    encoder, merges = model.save_model(str(folder))
+    return {"gpt2_encoder_json": encoder, "gpt2_vocab_bpe": merges}
+
+
+def assert_same_codec(ours, theirs, extra_symbols=""):
+    for sentence in SENTENCES:
+        segmented = theirs.encode(sentence)
+        assert ours.encode(sentence).split() == segmented.split()
+        output = " ".join((segmented + extra_symbols).split())
+        assert ours.decode(output) == theirs.decode(output)
+
+
+@pytest.mark.parametrize(
+    ("bpe", "learn"),
+    [
+        ("sentencepiece", learn_sentencepiece),
+        ("subword_nmt", learn_subword_nmt),
+        ("gpt2", learn_gpt2),
+    ],
+)
+def test_subwords_are_fairseqs(tmp_path, bpe, learn):
+    from fairseq.data.encoders import build_bpe
+
+    files = learn(tmp_path)
+    ours = SUBWORD_CODECS[bpe](Options(bpe=bpe, **files))
+    assert_same_codec(ours, build_bpe(Namespace(bpe=bpe, **files)), " <unk>")
+
+
+def test_fastbpe_codes_are_read_with_their_counts(tmp_path):
+    (tmp_path / "codes").write_text("l o 9\nlo w</w> 5\ne r</w> 4\n")
+    codec = SUBWORD_CODECS["fastbpe"](Options(bpe="fastbpe", bpe_codes=tmp_path / "codes"))
+    assert codec.encode("low lower") == "low lo@@ w@@ er"
+    (tmp_path / "codes").write_text("l o 9\nlow\n")
+    with pytest.raises(SpecDrafterError, match="codes, line 2"):
+        SUBWORD_CODECS["fastbpe"](Options(bpe="fastbpe", bpe_codes=tmp_path / "codes"))
+
+
+@pytest.mark.parametrize("flags", [{}, {"moses_no_escape": True, "moses_no_dash_splits": True}])
+def test_moses_is_fairseqs(flags):
+    from fairseq.data.encoders import build_tokenizer
+
+    settings = {"tokenizer": "moses", "source_lang": "en", "target_lang": "de", **flags}
+    assert_same_codec(Moses(Options(**settings)), build_tokenizer(Namespace(**settings)))
+
+
+def test_without_bpe_the_vocabulary_shows_which_marks_to_remove():
+    assert Presegmented(["▁a", "▁b", "@@"], "@@").decode("▁a b ▁@@ c") == "ab @@c"
+    assert Presegmented(["a@@", "b@@", "▁"], "@@").decode("a@@ b ▁ c@@") == "ab ▁ c"
