@@ -13,7 +13,7 @@ from spec_drafter.text.lines import join_lines, open_output, read_lines
 
 def segment(raw: Path, output: Path, langs: list[str], vocab_size: int) -> None:
     splits = ["train", "valid"] + (["test"] if (raw / f"test.{langs[0]}").exists() else [])
-    corpus = {}
+    corpus: dict[Path, list[str]] = {}
     for split in splits:
         source, target = (raw / f"{split}.{lang}" for lang in langs)
         corpus |= {source: read_lines(source), target: read_lines(target)}

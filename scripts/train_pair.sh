@@ -11,7 +11,7 @@ set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 raw=$(cd "$1" && pwd)
 src=${3:-en} tgt=${4:-de}
-: "${VOCAB_SIZE:=5000}" "${VERIFIER_UPDATES:=5000}" "${DRAFTER_UPDATES:=7000}"
+: "${VOCAB_SIZE:=5000}" "${FIRST_UPDATES:=2500}" "${LONG_UPDATES:=4000}" "${DRAFTER_UPDATES:=7000}"
 mkdir -p "$2/models" "$2/done"
 cd "$2"
 
@@ -25,25 +25,39 @@ segment() {
 binarize() {
   local test=()
   [[ -f text/test.$src ]] && test=(--testpref text/test)
-  rm -f "data-bin/dict.$src.txt" "data-bin/dict.$tgt.txt" # fairseq won't replace an interrupted run's
+  rm -f {data,long}-bin/dict.*.txt # fairseq won't replace an interrupted run's
   fairseq-preprocess -s "$src" -t "$tgt" --trainpref text/train --validpref text/valid \
     ${test[@]+"${test[@]}"} --joined-dictionary --destdir data-bin --workers 2
+  python "$root/scripts/favor_long.py" text/train text/long --langs "$src" "$tgt"
+  fairseq-preprocess -s "$src" -t "$tgt" --trainpref text/long --validpref text/valid \
+    --srcdict "data-bin/dict.$src.txt" --joined-dictionary --destdir long-bin --workers 2
   cp text/sentencepiece.model data-bin/dict.*.txt models/
 }
 
 # Unscaled embeddings and learned positions, like the drafter's, so that its weights transfer.
-train_verifier() {
-  fairseq-train data-bin --user-dir "$root/spec_drafter" --save-dir verifier --cpu \
-    --task translation --arch transformer --share-all-embeddings --dropout 0 \
+train_transformer() {
+  fairseq-train "$@" --user-dir "$root/spec_drafter" --cpu \
+    --task translation --arch transformer --share-all-embeddings \
     --{en,de}coder-layers=3 --{en,de}coder-embed-dim=192 --{en,de}coder-ffn-embed-dim=768 \
     --{en,de}coder-attention-heads=4 --{en,de}coder-normalize-before --{en,de}coder-learned-pos \
     --no-scale-embedding --layernorm-embedding --max-{source,target}-positions=128 \
     --criterion label_smoothed_cross_entropy --label-smoothing 0.1 \
     --optimizer adam --adam-betas '(0.9,0.98)' --weight-decay 0.05 --clip-norm 1 \
-    --lr 3e-3 --lr-scheduler polynomial_decay --warmup-updates $((VERIFIER_UPDATES * 8 / 100)) \
-    --total-num-update "$VERIFIER_UPDATES" --max-update "$VERIFIER_UPDATES" --max-tokens 2500 \
-    --skip-invalid-size-inputs-valid-test --num-workers 0 --seed 1 --log-format simple \
+    --lr-scheduler polynomial_decay --max-tokens 2500 --skip-invalid-size-inputs-valid-test \
+    --num-workers 0 --seed 1 --log-format simple \
     --save-interval-updates 500 --keep-interval-updates 1 --no-epoch-checkpoints
+}
+
+# The corpus as it is, stopping halfway down the schedule. Then mostly long lines, to the end.
+start_verifier() {
+  train_transformer data-bin --save-dir verifier-start --dropout 0 --max-update "$FIRST_UPDATES" \
+    --lr 3e-3 --warmup-updates 400 --total-num-update $((2 * FIRST_UPDATES))
+}
+
+finish_verifier() {
+  train_transformer long-bin --save-dir verifier --dropout 0.1 --max-update "$LONG_UPDATES" \
+    --lr 2e-3 --warmup-updates 100 --total-num-update "$LONG_UPDATES" \
+    --finetune-from-model verifier-start/checkpoint_last.pt
   python "$root/scripts/strip_checkpoint.py" verifier/checkpoint_last.pt models/verifier.pt
 }
 
@@ -64,7 +78,7 @@ train_drafter() {
   python "$root/scripts/strip_checkpoint.py" drafter/checkpoint_best.pt models/drafter.pt
 }
 
-for step in segment binarize train_verifier distill train_drafter; do
+for step in segment binarize start_verifier finish_verifier distill train_drafter; do
   [[ -e done/$step ]] && continue
   echo "== $step" >&2
   "$step"

@@ -40,7 +40,7 @@ class Generator:
         sources = self._pipeline.encode(list(lines), name)
         if progress:
             with tqdm(total=len(sources), unit="line", disable=None, leave=False) as bar:
-                hypotheses = self._pipeline.decode(sources, bar)
+                hypotheses = self._pipeline.decode(sources, bar.update)
         else:
             hypotheses = self._pipeline.decode(sources)
         texts = [self._pipeline.text(hypothesis) for hypothesis in hypotheses]

@@ -34,25 +34,25 @@ def expected(name):
 
 
 @torch.no_grad()
-def scramble(named_tensors, seed):
+def scramble(named_tensors, seed, gain=2):
     """Weights under which every one matters, and the output depends on the whole context."""
     generator = torch.Generator().manual_seed(seed)
     for name, tensor in named_tensors:
         if name.endswith(("weight", "bias")):
             noise = torch.randn(tensor.shape, generator=generator)
             if tensor.dim() == 2:
-                tensor.copy_(noise * (1 if "embed_pos" in name else 2 * tensor.size(1) ** -0.5))
+                tensor.copy_(noise * (1 if "embed_pos" in name else gain * tensor.size(1) ** -0.5))
             else:
                 tensor.copy_(noise * 0.1 + ("norm" in name and name.endswith("weight")))
 
 
 def tiny_transformer(vocab_size, seed=0, **settings):
     network = Transformer(transformer_config(TINY | settings, vocab_size, vocab_size))
-    scramble(network.named_parameters(), seed)
+    scramble(network.named_parameters(), seed, gain=0.7)
     return network.eval()
 
 
 def tiny_block_network(vocab_size, seed=0, **settings):
     network = BlockNetwork(block_config(TINY | settings, vocab_size, vocab_size))
-    scramble(network.named_parameters(), seed)
+    scramble(network.named_parameters(), seed, gain=0.7)
     return network.eval()

@@ -109,7 +109,7 @@ def test_hydra_checkpoint_with_nested_settings(data_bin, tmp_path):
 
 
 def test_checkpoint_from_2018(data_bin, tmp_path):
-    """`args`, fused in_proj, numbered norms, embed_out, no final norm, and the format before zip."""
+    """`args`, fused in_proj, numbered norms, embed_out, no final norm, no zip format."""
     from fairseq.logging.meters import AverageMeter
 
     path = make_checkpoint(data_bin, tmp_path, PRE_NORM)

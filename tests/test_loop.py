@@ -25,7 +25,7 @@ VOCABULARY, POSITIONS = 9, 14
 CPU = torch.device("cpu")
 # Float64, so that rounding cannot decide between two tokens.
 NETWORK = tiny_transformer(
-    VOCABULARY, seed=3, max_target_positions=POSITIONS, decoder_learned_pos=True
+    VOCABULARY, seed=0, max_target_positions=POSITIONS, decoder_learned_pos=True
 ).double()
 SOURCES = [[EOS], [4, EOS], *([a, b, 8, a, EOS][-a:] for a in range(3, 9) for b in range(3, 9))]
 

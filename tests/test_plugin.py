@@ -98,7 +98,11 @@ def test_glancing_falls_linearly_and_then_stays(distilled, tmp_path, monkeypatch
 
 
 def test_checkpoints_have_the_published_parameter_names(distilled, tmp_path):
-    ours = read(train(distilled, tmp_path, f"{PUBLISHED} --fp16 --fp16-init-scale 1"))["model"]
+    ours = read(
+        train(
+            distilled, tmp_path, f"{PUBLISHED} --fp16 --fp16-no-flatten-grads --fp16-init-scale 1"
+        )
+    )["model"]
     published = read_checkpoint(DRAFTER).weights
     shapes = {name: tensor.shape for name, tensor in published.items() if "version" not in name}
     assert {name: tensor.shape for name, tensor in ours.items()} == shapes
@@ -162,7 +166,9 @@ def test_training_refuses_what_it_cannot_do(distilled, tmp_path, flags, message)
     ids=["alone", "strict", "relaxed"],
 )
 def test_fairseq_generate(data_bin, tmp_path, flags, output):
-    assert generate(data_bin, DRAFTER, tmp_path, f"{flags} --remove-bpe") == expected(output)
+    assert generate(
+        data_bin, DRAFTER, tmp_path, f"{flags} --remove-bpe --batch-size 7"
+    ) == expected(output)
 
 
 def test_fairseq_generate_prints_the_verifiers_own_scores(data_bin, tmp_path):

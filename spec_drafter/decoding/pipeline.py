@@ -4,9 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tqdm import tqdm
-
-from spec_drafter.decoding.batching import BatchDecoder, decode_in_batches
+from spec_drafter.decoding.batching import BatchDecoder, Progress, decode_in_batches
 from spec_drafter.decoding.hypothesis import Hypothesis
 from spec_drafter.decoding.verifier import Rows
 from spec_drafter.errors import SpecDrafterError
@@ -45,8 +43,8 @@ class Pipeline:
             )
         return sources
 
-    def decode(self, sources: Rows, progress: "tqdm[None] | None" = None) -> list[Hypothesis]:
-        return decode_in_batches(self.decode_batch, sources, self.options.batch_size, progress)
+    def decode(self, sources: Rows, advance: Progress | None = None) -> list[Hypothesis]:
+        return decode_in_batches(self.decode_batch, sources, self.options.batch_size, advance)
 
     def text(self, hypothesis: Hypothesis) -> str:
         # A byte-level model can emit a line break, which would shift every later line.

@@ -32,7 +32,7 @@ PICKLED_NAMES = {
     "omegaconf.dictconfig": ["DictConfig"],
     "omegaconf.listconfig": ["ListConfig"],
     "omegaconf.nodes": ["AnyNode", "BooleanNode", "FloatNode", "IntegerNode", "StringNode"],
-    "typing": ["Any"],
+    "typing": ["Any", "Dict", "List"],
 }
 _SAFE_GLOBALS_LOCK = threading.Lock()  # torch keeps one list of them for the whole process
 

@@ -119,7 +119,8 @@ def block_config(settings: Settings, source_size: int, target_size: int) -> Bloc
 
 
 def _stack_config(settings: Settings, side: str, vocab_size: int) -> StackConfig:
-    width = settings.get(f"{side}_embed_dim", settings.get("encoder_embed_dim", 512))
+    width = settings.get(f"{side}_embed_dim") or settings.get("encoder_embed_dim", 512)
+    ffn_width = settings.get(f"{side}_ffn_embed_dim") or settings.get("encoder_ffn_embed_dim", 2048)
     heads = settings.get(f"{side}_attention_heads", 8)
     if width % heads:
         raise SpecDrafterError(f"--{side}-embed-dim {width} is not a multiple of {heads} heads")
@@ -133,13 +134,11 @@ def _stack_config(settings: Settings, side: str, vocab_size: int) -> StackConfig
         vocab_size=vocab_size,
         layers=settings.get(f"{side}_layers", 6),
         width=width,
-        ffn_width=settings.get(
-            f"{side}_ffn_embed_dim", settings.get("encoder_ffn_embed_dim", 2048)
-        ),
+        ffn_width=ffn_width,
         heads=heads,
         head_width=width // heads,
         activation=activation,
-        max_positions=settings.get(limit, settings.get("max_positions", 1024)),
+        max_positions=settings.get(limit) or settings.get("max_positions", 1024),
         positions="none" if settings.get("no_token_positional_embeddings") else positions,
         first_position=PAD + 1,
         embedding_scale=1.0 if settings.get("no_scale_embedding") else width**0.5,

@@ -19,6 +19,9 @@ class Tokenizer(Protocol):
 
     def decode(self, tokens: Sequence[int]) -> str: ...
 
+    def symbol(self, token: int) -> str:
+        """An output token as the vocabulary spells it."""
+
 
 class FairseqTokenizer:
     """Word tokeniser, subword model and dictionary, in the order of `fairseq-interactive`."""
@@ -50,3 +53,6 @@ class FairseqTokenizer:
         for codec in self._output_codecs:
             text = codec.decode(text)
         return text
+
+    def symbol(self, token: int) -> str:
+        return self.target.symbols[token]

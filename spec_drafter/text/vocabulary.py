@@ -36,7 +36,7 @@ class Vocabulary:
         return len(self.symbols)
 
     def as_file(self) -> bytes:
-        """The dictionary as fairseq can read it: UTF-8 and line feeds, whatever it was read from."""
+        """The dictionary as fairseq reads it, in UTF-8 with line feeds, however it was saved."""
         return join_lines([line for line in read_lines(self.path) if line.strip()])
 
     def encode(self, segmented: str) -> list[int]:

@@ -92,7 +92,7 @@ def _decode_resumably(pipeline: Pipeline, sources: Rows, journal: Journal) -> li
         logger.info(f"{done} of {len(sources)} sentences are already decoded")
     with tqdm(total=len(sources), initial=done, unit="line", mininterval=1, disable=None) as bar:
         for start in range(done, len(sources), chunk):
-            hypotheses = pipeline.decode(sources[start : start + chunk], bar)
+            hypotheses = pipeline.decode(sources[start : start + chunk], bar.update)
             journal.extend([hypothesis.tokens for hypothesis in hypotheses])
     return journal.records
 

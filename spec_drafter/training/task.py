@@ -40,6 +40,7 @@ class BlockDraftingTask(TranslationTask):
     """Train a block drafter on a verifier's outputs, and generate with it."""
 
     cfg: BlockDraftingConfig
+    _is_training = False
 
     @classmethod
     def setup_task(cls, cfg: BlockDraftingConfig, **kwargs: Any) -> "BlockDraftingTask":
@@ -58,6 +59,7 @@ class BlockDraftingTask(TranslationTask):
         if not isinstance(model, BlockModel):
             raise SpecDrafterError(f"this task needs --arch block, not a {type(model).__name__}")
         if not from_checkpoint:
+            self._is_training = True
             model.require_trainable()
             # The encoder comes last, so that it decides embeddings that the two share.
             paths = {"decoder": self.cfg.init_decoder_from, "encoder": self.cfg.init_encoder_from}
@@ -65,6 +67,13 @@ class BlockDraftingTask(TranslationTask):
                 if path is not None:
                     initialize_from_verifier(model.network, side, path)
         return model
+
+    def get_batch_iterator(self, dataset: Any, **kwargs: Any) -> Any:
+        # fairseq-fixed drops a last batch whose size is not this multiple. That is harmless in
+        # training, but would lose the longest sentences of a validation or test set.
+        if dataset is not self.datasets.get(self.cfg.train_subset) or not self._is_training:
+            kwargs["required_batch_size_multiple"] = 1
+        return super().get_batch_iterator(dataset, **kwargs)
 
     def glance_share(self, update: int) -> float:
         return self.cfg.start_p - self.cfg.minus_p * min(update / self.cfg.total_up, 1)
