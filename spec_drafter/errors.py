@@ -1,11 +1,22 @@
 """The errors that a user can mend."""
 
 import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import ModuleType
 
 
 class SpecDrafterError(Exception):
     """A bad file, line or setting. The message is one line that says where and why."""
+
+
+@contextmanager
+def blaming(name: object) -> Iterator[None]:
+    """Put a file's or model's name before the errors of code that only sees its contents."""
+    try:
+        yield
+    except SpecDrafterError as error:
+        raise SpecDrafterError(f"{name}: {error}") from error
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

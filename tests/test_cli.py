@@ -122,3 +122,12 @@ def test_packed_weights_give_the_same_output(monkeypatch):
     monkeypatch.delattr(torch.nn.Linear, "forward")  # so an unpacked layer would fail
     result = spec_drafter.load(VERIFIER, DRAFTER).generate(SOURCES)
     assert (result.texts, result.statistics.avg_iterations) == (GREEDY, 5.275)
+
+
+@pytest.mark.parametrize("action", ["truncate", "skip"])
+def test_too_long_goes_on_and_keeps_the_lines_aligned(caplog, action):
+    generator = spec_drafter.load(VERIFIER, too_long=action, max_len=40)
+    texts = generator.generate([SOURCES[0], "the " * 300, SOURCES[1]]).texts
+    shortened = generator.generate(["the " * 255 if action == "truncate" else ""]).texts
+    assert texts == [GREEDY[0], *shortened, GREEDY[1]]
+    assert "lines over 256 tokens: 2\n" in caplog.text

@@ -15,7 +15,7 @@ from spec_drafter.loading.checkpoint import read_checkpoint
 from spec_drafter.loading.fairseq_models import FAIRSEQ_CONVENTIONS, load_transformer
 from spec_drafter.options import Options
 from tests.fairseq_tools import TINY_FLAGS, generate, preprocess, read, train
-from tests.support import TEST_INPUT, lines_of, scramble
+from tests.support import DRAFTER, TEST_INPUT, VERIFIER, expected, lines_of, scramble
 
 MAX_LEN = 12
 PRE_NORM = "--encoder-normalize-before --decoder-normalize-before"
@@ -134,3 +134,11 @@ def test_checkpoint_from_2018(data_bin, tmp_path):
     }
     torch.save(old, path, _use_new_zipfile_serialization=False)
     assert_parity(data_bin, path, tmp_path)
+
+
+def test_min_len_is_fairseqs(data_bin, tmp_path):
+    flags = "--min-len 25 --max-len-b 40 --remove-bpe"
+    wanted = generate(data_bin, VERIFIER, tmp_path, flags)
+    assert wanted != expected("greedy")
+    generator = spec_drafter.load(VERIFIER, DRAFTER, min_len=25, max_len=40)
+    assert generator.generate(lines_of(TEST_INPUT)).texts == wanted

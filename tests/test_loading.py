@@ -11,7 +11,9 @@ import torch
 
 import spec_drafter
 from spec_drafter import SpecDrafterError
+from spec_drafter.decoding.assembly import unverified_pipeline
 from spec_drafter.loading.checkpoint import read_checkpoint
+from spec_drafter.options import Options
 from tests.support import DRAFTER, REFERENCE, TEST_INPUT, VERIFIER, expected, lines_of
 
 DATA = REFERENCE / "data-bin"
@@ -104,7 +106,7 @@ def test_swapped_models_are_recognised():
     with pytest.raises(SpecDrafterError, match=r"drafter\.pt is a drafter"):
         spec_drafter.load(DRAFTER, VERIFIER)
     with pytest.raises(SpecDrafterError, match=r"verifier\.pt is not a block drafter"):
-        spec_drafter.load(VERIFIER, VERIFIER)
+        unverified_pipeline(VERIFIER, Options())
 
 
 def test_dictionaries_are_found_by_flag_then_beside_then_as_recorded(tmp_path):

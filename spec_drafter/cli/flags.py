@@ -3,12 +3,24 @@
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from dataclasses import fields
 
-from spec_drafter.options import BPES, DTYPES, TOKENIZERS, Options
+from spec_drafter.options import BPES, DTYPES, TOKENIZERS, TOO_LONG, Options
 
 
 def add_models(parser: ArgumentParser) -> None:
-    parser.add_argument("--verifier", required=True, help="the model: a fairseq checkpoint")
-    parser.add_argument("--drafter", default="none", help="a drafter's checkpoint (default: none)")
+    """The verifier, the drafter, and the verifier's constraints."""
+    parser.add_argument(
+        "--verifier", required=True, help="a fairseq checkpoint, or a Hugging Face name or folder"
+    )
+    parser.add_argument(
+        "--drafter",
+        default="none",
+        help="none (the default), copy, self:N, a block drafter, a smaller model, or copy,OTHER",
+    )
+    add = parser.add_argument_group(
+        "constraints (default: the model's own)", argument_default=SUPPRESS
+    ).add_argument
+    add("--min-len", type=int, metavar="N", help="fewest tokens in an output")
+    add("--no-repeat-ngram-size", type=int, metavar="N", help="never repeat N tokens; 0 allows it")
 
 
 def add_files(parser: ArgumentParser) -> None:
@@ -28,18 +40,19 @@ def add_acceptance(parser: ArgumentParser) -> None:
 def add_shared(parser: ArgumentParser) -> None:
     """Flags that are not given stay out of the namespace, so `Options` alone has the defaults."""
     add = parser.add_argument_group("decoding", argument_default=SUPPRESS).add_argument
-    add("--block-size", type=int, metavar="K", help="tokens in a draft (default: as trained)")
+    add("--block-size", type=int, metavar="K", help="tokens in a draft (default: the drafter's)")
     add("--batch-size", type=int, metavar="N", help=f"sentences (default: {Options.batch_size})")
-    add("--max-len", type=int, metavar="N", help="most tokens in an output (default: 200)")
+    add("--max-len", type=int, metavar="N", help="most tokens in an output (default: the model's)")
     add("--device", help=f"cpu, cuda or cuda:N (default: {Options.device})")
     add("--dtype", choices=DTYPES, help=f"default: {Options.dtype}")
     add("--threads", type=int, metavar="N", help="CPU threads (default: PyTorch's choice)")
 
     add = parser.add_argument_group("text", argument_default=SUPPRESS).add_argument
     add("--data", metavar="DIR", help="the folder with dict.*.txt (default: the checkpoint's)")
-    add("--source-lang", "-s", metavar="LANG", help="default: as the checkpoint records")
-    add("--target-lang", "-t", metavar="LANG", help="default: as the checkpoint records")
+    add("--source-lang", "-s", metavar="LANG", help="a dictionary's suffix, or a language tag")
+    add("--target-lang", "-t", metavar="LANG", help="a dictionary's suffix, or a language tag")
     add("--source-prefix", metavar="TEXT", help="text to put before each line")
+    add("--too-long", choices=TOO_LONG, help="for a line the model cannot read (default: refuse)")
     add("--bpe", choices=BPES, help="segment raw text (default: the input is segmented)")
     add("--sentencepiece-model", metavar="FILE", help="for --bpe sentencepiece")
     add("--bpe-codes", metavar="FILE", help="for --bpe subword_nmt and fastbpe")

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 
-from spec_drafter.decoding.hypothesis import Hypothesis
-from spec_drafter.decoding.verifier import Rows
+from spec_drafter.decoding.hypothesis import Hypothesis, Rows
 
 BatchDecoder = Callable[[Rows], list[Hypothesis]]
 Progress = Callable[[int], object]  # told how many more sentences are done

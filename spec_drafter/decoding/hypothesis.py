@@ -1,9 +1,18 @@
 """One sentence's output as it grows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 NO_TOKEN = -1  # fills a draft that is shorter than the others in its batch
+
+Rows = Sequence[list[int]]  # the tokens of each sentence in a batch
+
+
+def shared_length(a: Sequence[int], b: Sequence[int]) -> int:
+    """The length of the longest common prefix."""
+    pairs = enumerate(zip(a, b, strict=False))
+    return next((i for i, (x, y) in pairs if x != y), min(len(a), len(b)))
 
 
 class Iteration(NamedTuple):

@@ -6,8 +6,8 @@ from torch import Tensor
 from spec_drafter.backends import argmax
 from spec_drafter.decoding.acceptance import AcceptanceRule
 from spec_drafter.decoding.drafters.base import Drafter
-from spec_drafter.decoding.hypothesis import NO_TOKEN, Hypothesis
-from spec_drafter.decoding.verifier import Rows, Verifier
+from spec_drafter.decoding.hypothesis import NO_TOKEN, Hypothesis, Rows
+from spec_drafter.decoding.verifier import Verifier
 from spec_drafter.errors import SpecDrafterError
 
 

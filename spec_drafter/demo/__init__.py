@@ -64,7 +64,9 @@ def _pipelines() -> tuple[Pipeline, Pipeline]:
 
 
 def _trace(pipeline: Pipeline, hypothesis: Hypothesis) -> str:
-    symbols = iter([*map(pipeline.tokenizer.symbol, hypothesis.tokens), "</s>"])
+    symbols = iter(
+        [*(pipeline.tokenizer.target_symbols[token] for token in hypothesis.tokens), "</s>"]
+    )
     parts = []
     for number, step in enumerate(hypothesis.iterations, 1):
         ends = number == len(hypothesis.iterations) and not hypothesis.capped

@@ -1,34 +1,27 @@
 """Verifiers and drafters from fairseq checkpoints."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
-from spec_drafter.errors import SpecDrafterError
+from spec_drafter.errors import SpecDrafterError, blaming
 from spec_drafter.loading.checkpoint import Checkpoint
-from spec_drafter.loading.conventions import Conventions
-from spec_drafter.loading.dictionaries import embedding_rows
+from spec_drafter.loading.dictionaries import embedding_rows, load_tokenizer
 from spec_drafter.loading.fairseq_config import (
     BLOCK_ARCHITECTURES,
     VERIFIER_ARCHITECTURES,
     block_config,
     transformer_config,
 )
+from spec_drafter.loading.model import Conventions, Model
 from spec_drafter.loading.weights import build_network, from_fairseq
 from spec_drafter.nn.block import BlockNetwork
 from spec_drafter.nn.transformer import Transformer
-from spec_drafter.options import StrPath
+from spec_drafter.options import Options
 from spec_drafter.text.vocabulary import EOS, PAD
 
-FAIRSEQ_CONVENTIONS = Conventions(start=EOS, eos=EOS, banned=(PAD,), allow_empty=False, max_len=200)
+FAIRSEQ_CONVENTIONS = Conventions(start=EOS, eos=EOS, banned=(PAD,), min_len=1, max_len=200)
 
 
-@contextmanager
-def blaming(path: StrPath) -> Iterator[None]:
-    """Put a file's name before the errors of code that only sees its contents."""
-    try:
-        yield
-    except SpecDrafterError as error:
-        raise SpecDrafterError(f"{path}: {error}") from error
+def load_fairseq_model(checkpoint: Checkpoint, options: Options) -> Model:
+    network = load_transformer(checkpoint)
+    return Model(network, load_tokenizer(checkpoint, options), FAIRSEQ_CONVENTIONS)
 
 
 def load_transformer(checkpoint: Checkpoint) -> Transformer:
@@ -42,7 +35,7 @@ def load_transformer(checkpoint: Checkpoint) -> Transformer:
     settings = VERIFIER_ARCHITECTURES[arch] | checkpoint.settings
     for side in ("encoder", "decoder"):  # early pre-norm models had no final norm
         settings[f"no_{side}_final_norm"] = f"{side}.layer_norm.weight" not in checkpoint.weights
-    sizes = _vocabulary_sizes(checkpoint)
+    sizes = vocabulary_sizes(checkpoint)
     with blaming(checkpoint.path):
         config = transformer_config(settings, *sizes)
         return build_network(lambda: Transformer(config), from_fairseq(checkpoint.weights))
@@ -52,11 +45,11 @@ def load_block_network(checkpoint: Checkpoint) -> BlockNetwork:
     arch = checkpoint.settings.get("arch")
     if arch not in BLOCK_ARCHITECTURES:
         raise SpecDrafterError(f"{checkpoint.path} is not a block drafter: it has --arch {arch}")
-    sizes = _vocabulary_sizes(checkpoint)
+    sizes = vocabulary_sizes(checkpoint)
     with blaming(checkpoint.path):
         config = block_config(BLOCK_ARCHITECTURES[arch] | checkpoint.settings, *sizes)
         return build_network(lambda: BlockNetwork(config), from_fairseq(checkpoint.weights))
 
 
-def _vocabulary_sizes(checkpoint: Checkpoint) -> tuple[int, int]:
+def vocabulary_sizes(checkpoint: Checkpoint) -> tuple[int, int]:
     return embedding_rows(checkpoint, "encoder"), embedding_rows(checkpoint, "decoder")

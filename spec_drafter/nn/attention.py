@@ -12,8 +12,9 @@ class Attention(nn.Module):
         super().__init__()
         self.head_shape = (config.heads, config.head_width)
         self.inner_width = config.heads * config.head_width
+        self.scale = config.attention_scale
         self.dropout = config.attention_dropout
-        self.out_proj = nn.Linear(self.inner_width, config.width)
+        self.out_proj = nn.Linear(self.inner_width, config.width, bias=config.bias)
 
     def attend(self, queries: Tensor, keys_values: KeysValues, bias: Tensor | None) -> Tensor:
         """[B, T, H, head width] -> [B, T, width]"""
@@ -22,6 +23,7 @@ class Attention(nn.Module):
             *keys_values,
             attn_mask=bias,
             dropout_p=self.dropout if self.training else 0.0,
+            scale=self.scale,
         )
         return self.out_proj(mixed.transpose(1, 2).flatten(2))
 
@@ -29,7 +31,7 @@ class Attention(nn.Module):
 class SelfAttention(Attention):
     def __init__(self, config: StackConfig) -> None:
         super().__init__(config)
-        self.qkv_proj = nn.Linear(config.width, 3 * self.inner_width)
+        self.qkv_proj = nn.Linear(config.width, 3 * self.inner_width, bias=config.bias)
 
     def forward(self, x: Tensor, bias: Tensor | None, cache: LayerCache | None) -> Tensor:
         qkv = self.qkv_proj(x).view(*x.shape[:2], 3, *self.head_shape)
@@ -42,8 +44,8 @@ class SelfAttention(Attention):
 class CrossAttention(Attention):
     def __init__(self, config: StackConfig, source_width: int) -> None:
         super().__init__(config)
-        self.q_proj = nn.Linear(config.width, self.inner_width)
-        self.kv_proj = nn.Linear(source_width, 2 * self.inner_width)
+        self.q_proj = nn.Linear(config.width, self.inner_width, bias=config.bias)
+        self.kv_proj = nn.Linear(source_width, 2 * self.inner_width, bias=config.bias)
 
     def project_source(self, source: Tensor) -> KeysValues:
         kv = self.kv_proj(source).view(*source.shape[:2], 2, *self.head_shape)

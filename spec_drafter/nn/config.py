@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Positions = Literal["learned", "sinusoidal", "none"]
+Positions = Literal["learned", "sinusoidal", "relative", "none"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,12 +17,22 @@ class StackConfig:
     heads: int
     head_width: int
     activation: str
+    gated: bool = False  # the activation multiplies a second projection
+    bias: bool = True
+    attention_scale: float | None = None  # by default, 1 / sqrt(head_width)
 
     max_positions: int
     positions: Positions
     first_position: int = 0  # the row of the position table that the first token reads
-    embedding_scale: float = 1.0
+    relative_buckets: int = 0
+    relative_max_distance: int = 0
 
+    embedding_scale: float = 1.0
+    output_scale: float = 1.0
+    output_bias: bool = False
+
+    rms_norm: bool = False
+    norm_epsilon: float = 1e-5
     embedding_norm: bool = False
     pre_norm: bool = False
     final_norm: bool = False

@@ -26,9 +26,15 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu_squared": _relu_squared,
     "gelu": F.gelu,
     "gelu_accurate": partial(F.gelu, approximate="tanh"),
+    "silu": F.silu,
     "tanh": torch.tanh,
     "linear": _identity,
 }
+
+
+def make_norm(config: StackConfig) -> nn.Module:
+    kind = nn.RMSNorm if config.rms_norm else nn.LayerNorm
+    return kind(config.width, eps=config.norm_epsilon)
 
 
 class Layer(nn.Module):
@@ -37,10 +43,10 @@ class Layer(nn.Module):
         self.config = config
         self.activation = ACTIVATIONS[config.activation]
         self.self_attn = SelfAttention(config)
-        self.self_attn_layer_norm = nn.LayerNorm(config.width)
-        self.fc1 = nn.Linear(config.width, config.ffn_width)
-        self.fc2 = nn.Linear(config.ffn_width, config.width)
-        self.final_layer_norm = nn.LayerNorm(config.width)
+        self.self_attn_layer_norm = make_norm(config)
+        self.fc1 = nn.Linear(config.width, config.ffn_width * (1 + config.gated), bias=config.bias)
+        self.fc2 = nn.Linear(config.ffn_width, config.width, bias=config.bias)
+        self.final_layer_norm = make_norm(config)
 
     def residual(
         self, x: Tensor, norm: nn.Module, branch: Callable[..., Tensor], *inputs: Any
@@ -52,7 +58,11 @@ class Layer(nn.Module):
         return x + update if pre_norm else norm(x + update)
 
     def feed_forward(self, x: Tensor) -> Tensor:
-        hidden = self.activation(self.fc1(x))
+        if self.config.gated:
+            gate, value = self.fc1(x).chunk(2, dim=-1)
+            hidden = self.activation(gate) * value
+        else:
+            hidden = self.activation(self.fc1(x))
         if self.training:
             hidden = F.dropout(hidden, self.config.activation_dropout)
         return self.fc2(hidden)
@@ -68,7 +78,7 @@ class DecoderLayer(Layer):
     def __init__(self, config: StackConfig, source_width: int) -> None:
         super().__init__(config)
         self.encoder_attn = CrossAttention(config, source_width)
-        self.encoder_attn_layer_norm = nn.LayerNorm(config.width)
+        self.encoder_attn_layer_norm = make_norm(config)
 
     def forward(
         self,

@@ -1,4 +1,4 @@
-"""Position embeddings."""
+"""Positions: absolute ones added to the embeddings, or relative ones added to attention."""
 
 import math
 
@@ -41,3 +41,35 @@ class PositionEmbedding(nn.Module):
     def leading(self, length: int) -> Tensor:
         """[length, width], the first positions, without a copy."""
         return self.weight[self.first : self.first + length]
+
+
+def _distance_buckets(distances: Tensor, buckets: int, max_distance: int) -> Tensor:
+    """Half the buckets hold one distance each, and the rest grow geometrically."""
+    exact = buckets // 2
+    growth = torch.log(distances.clamp(min=exact) / exact) / math.log(max_distance / exact)
+    far = (exact + (growth * (buckets - exact)).long()).clamp(max=buckets - 1)
+    return torch.where(distances < exact, distances, far)
+
+
+class RelativePositions(nn.Module):
+    """T5's: a learned score for each head and each bucket of distances, shared by all layers."""
+
+    buckets: Tensor
+
+    def __init__(self, config: StackConfig, causal: bool) -> None:
+        super().__init__()
+        count, self.reach = config.relative_buckets, config.relative_max_distance
+        self.weight = nn.Parameter(torch.zeros(count, config.heads))
+        offsets = torch.arange(-self.reach, self.reach + 1, device="cpu")  # key minus query
+        if causal:
+            buckets = _distance_buckets((-offsets).clamp(min=0), count, self.reach)
+        else:  # each direction has half of the buckets
+            buckets = _distance_buckets(offsets.abs(), count // 2, self.reach)
+            buckets += (offsets > 0) * (count // 2)
+        self.register_buffer("buckets", buckets, persistent=False)
+
+    def forward(self, queries: Tensor, span: int) -> Tensor:
+        """The positions [B, T] of queries -> a bias [B, H, T, span] on the first `span` keys."""
+        offsets = torch.arange(span, device=queries.device) - queries[..., None]
+        buckets = self.buckets[offsets.clamp_(-self.reach, self.reach) + self.reach]
+        return F.embedding(buckets, self.weight).permute(0, 3, 1, 2).contiguous()

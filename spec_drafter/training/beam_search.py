@@ -7,9 +7,8 @@ from fairseq import checkpoint_utils
 from fairseq.sequence_generator import SequenceGenerator
 
 from spec_drafter.backends import select_device
-from spec_drafter.decoding.hypothesis import Hypothesis, Iteration
+from spec_drafter.decoding.hypothesis import Hypothesis, Iteration, Rows
 from spec_drafter.decoding.pipeline import Pipeline
-from spec_drafter.decoding.verifier import Rows
 from spec_drafter.loading.checkpoint import read_checkpoint
 from spec_drafter.loading.dictionaries import load_tokenizer
 from spec_drafter.loading.fairseq_models import FAIRSEQ_CONVENTIONS

@@ -9,9 +9,10 @@ from pathlib import Path
 from tqdm import tqdm
 
 from spec_drafter.decoding.assembly import verified_pipeline
+from spec_drafter.decoding.hypothesis import Rows
 from spec_drafter.decoding.pipeline import Pipeline
-from spec_drafter.decoding.verifier import Rows
 from spec_drafter.errors import SpecDrafterError
+from spec_drafter.loading.names import is_checkpoint
 from spec_drafter.options import Options, StrPath
 from spec_drafter.text.lines import STDIN, open_output, read_lines
 from spec_drafter.text.tokenizer import FairseqTokenizer
@@ -34,6 +35,8 @@ def distill(
     folder: Path,
     options: Options,
 ) -> None:
+    if not is_checkpoint(verifier):
+        raise SpecDrafterError(f"{verifier}: distill needs a fairseq checkpoint as its verifier")
     pipeline = verified_pipeline(verifier, drafter, options)
     tokenizer = pipeline.tokenizer
     assert isinstance(tokenizer, FairseqTokenizer)
@@ -51,6 +54,8 @@ def distill(
         "verifier": _file_digest(Path(verifier)),
         "input": _digest(json.dumps(source).encode() for source in [*valid, [], *train]),
         "--max-len": options.max_len,
+        "--min-len": options.min_len,
+        "--no-repeat-ngram-size": options.no_repeat_ngram_size,
         "--dtype": options.dtype,
     }
     outputs = _decode_resumably(pipeline, valid + train, Journal(journal_path, job))

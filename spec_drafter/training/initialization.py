@@ -6,9 +6,8 @@ import re
 import torch
 from torch import nn
 
-from spec_drafter.errors import SpecDrafterError
+from spec_drafter.errors import SpecDrafterError, blaming
 from spec_drafter.loading.checkpoint import Weights, read_checkpoint
-from spec_drafter.loading.fairseq_models import blaming
 from spec_drafter.loading.weights import from_fairseq, require_shapes
 from spec_drafter.nn.block import BlockNetwork
 from spec_drafter.nn.positions import PositionEmbedding

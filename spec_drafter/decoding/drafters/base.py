@@ -5,7 +5,8 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from spec_drafter.decoding.verifier import Rows, Verification
+from spec_drafter.decoding.hypothesis import Rows
+from spec_drafter.decoding.verifier import Verification
 
 
 class Drafting(Protocol):

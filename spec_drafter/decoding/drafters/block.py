@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from spec_drafter.backends import argmax
-from spec_drafter.decoding.hypothesis import NO_TOKEN, Hypothesis
-from spec_drafter.decoding.verifier import Rows, Verification
+from spec_drafter.decoding.hypothesis import NO_TOKEN, Hypothesis, Rows
+from spec_drafter.decoding.verifier import Verification
 from spec_drafter.nn.block import BlockNetwork
 from spec_drafter.nn.padding import pad_rows, present_mask
 

@@ -1,0 +1,50 @@
+"""Where in the source an output has got to."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+# What it costs to explain an output token other than by the next source token. Tuned on JFLEG dev.
+SUBSTITUTION = 1.0
+INSERTION = 1.05
+JUMP = 0.2  # to an equal token elsewhere in the source, plus the next for how far that is
+JUMP_PER_LOG_DISTANCE = 0.2
+
+
+class Alignment:
+    """Follows an output through the source, token by token, by the cheapest series of edits.
+
+    Each source position has the cost of the best explanation of the output that ends there, and the
+    cursor is the cheapest. A match near the cursor is followed at once. A distant one costs more
+    than a substitution, so it wins only when the next token matches there too.
+    """
+
+    def __init__(self, source: Sequence[int]) -> None:
+        self._source = np.array(source)
+        self._costs = np.full(len(source), np.inf)
+        self._costs[0] = 0
+        self._runs = np.zeros(len(source), dtype=int)
+        self.cursor = 0  # the source token that should come next
+        self.length = 0  # output tokens seen
+
+    @property
+    def match_length(self) -> int:
+        """How many of the output's last tokens equal the source's just before the cursor."""
+        return int(self._runs[self.cursor])
+
+    def extend(self, tokens: Sequence[int]) -> None:
+        for token in tokens:
+            self._advance(token)
+        self.length += len(tokens)
+
+    def _advance(self, token: int) -> None:
+        matches = self._source[:-1] == token  # the cursor never passes the end of sentence
+        distances = np.abs(np.arange(len(matches)) - self.cursor)
+        jumps = JUMP + JUMP_PER_LOG_DISTANCE * np.log(np.maximum(distances, 1))
+        before = self._costs[:-1]
+        stepped = np.where(matches, np.minimum(before, jumps), before + SUBSTITUTION)
+        costs = self._costs + INSERTION
+        costs[1:] = np.minimum(costs[1:], stepped)
+        self.cursor = int(costs.argmin())
+        self._costs = costs - costs[self.cursor]
+        self._runs[1:] = np.where(matches, self._runs[:-1] + 1, 0)

@@ -1,0 +1,80 @@
+"""A transformers `GenerationConfig` as `Conventions`."""
+
+from typing import Any
+
+from spec_drafter.errors import SpecDrafterError
+from spec_drafter.loading.model import Conventions
+from spec_drafter.text.hf_tokenizer import HfTokenizer
+
+DEFAULT_MAX_LEN = 512  # transformers' own default of 20 tokens would cut most sentences short
+
+# Settings that change greedy output, each with the value that leaves it alone.
+_UNIMPLEMENTED = {
+    "begin_suppress_tokens": [],
+    "encoder_no_repeat_ngram_size": 0,
+    "encoder_repetition_penalty": 1,
+    "exponential_decay_length_penalty": None,
+    "force_words_ids": [],
+    "forced_decoder_ids": [],
+    "guidance_scale": 1,
+    "repetition_penalty": 1,
+    "sequence_bias": [],
+    "stop_strings": [],
+    "watermarking_config": None,
+}
+
+
+def read_conventions(generation: Any, tokenizer: HfTokenizer) -> Conventions:
+    for name, neutral in _UNIMPLEMENTED.items():
+        if (value := getattr(generation, name, None)) not in (None, neutral):
+            raise SpecDrafterError(
+                f"spec-drafter does not implement the generation setting {name}={value}"
+            )
+    eos = _one_token(generation, "eos_token_id")
+    start = _one_token(generation, "decoder_start_token_id")
+    forced_first = _one_token(generation, "forced_bos_token_id")
+    forced_last = _one_token(generation, "forced_eos_token_id")
+    if tokenizer.has_language_tags:
+        default = start if tokenizer.starts_from_tag else forced_first
+        tag = default if tokenizer.target_tag is None else tokenizer.target_tag
+        if tag in (None, eos, generation.bos_token_id):
+            raise SpecDrafterError("this model is multilingual: give --target-lang")
+        start, forced_first = (tag, forced_first) if tokenizer.starts_from_tag else (start, tag)
+    if start is None:
+        start = generation.bos_token_id
+    if start is None or eos is None:
+        raise SpecDrafterError("its generation settings name no start token or no end token")
+
+    # transformers counts the start token in `max_length` and `min_length`.
+    max_len = generation.max_new_tokens or (generation.max_length or DEFAULT_MAX_LEN + 1) - 1
+    if forced_last == eos:  # the same as stopping one token earlier
+        max_len, forced_last = max(max_len - 1, 1), None
+    phrases = [tuple(phrase) for phrase in generation.bad_words_ids or [] if phrase != [eos]]
+    banned = [phrase[0] for phrase in phrases if len(phrase) == 1]
+    return Conventions(
+        start=start,
+        eos=eos,
+        max_len=max_len,
+        min_len=generation.min_new_tokens or max((generation.min_length or 0) - 1, 0),
+        banned=(*banned, *(generation.suppress_tokens or [])),
+        banned_phrases=tuple(phrase for phrase in phrases if len(phrase) > 1),
+        no_repeat_ngram_size=generation.no_repeat_ngram_size or 0,
+        forced_first=forced_first,
+        forced_last=forced_last,
+        search=_search(generation),
+    )
+
+
+def _one_token(generation: Any, name: str) -> int | None:
+    value = getattr(generation, name)
+    if not isinstance(value, list):
+        return value
+    if len(set(value)) != 1:
+        raise SpecDrafterError(f"spec-drafter implements one token for {name}, not {value}")
+    return value[0]
+
+
+def _search(generation: Any) -> str | None:
+    if (generation.num_beams or 1) > 1:
+        return f"beam search ({generation.num_beams} beams)"
+    return "sampling" if generation.do_sample else None
