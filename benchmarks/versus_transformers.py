@@ -25,7 +25,7 @@ def transformers_greedy(lines: list[str], args: argparse.Namespace) -> list[str]
     positions = getattr(model.config, "max_position_embeddings", None)
     limit = {} if args.max_len is None else {"max_new_tokens": args.max_len}
     order = sorted(range(len(lines)), key=lambda i: len(lines[i]))
-    texts = {}
+    texts: dict[int, str] = {}
     for start in range(0, len(order), ORACLE_BATCH_SIZE):
         rows = order[start : start + ORACLE_BATCH_SIZE]
         batch = tokenizer(

@@ -5,10 +5,12 @@ Both spec-drafter and fairseq still load the result.
 """
 
 import argparse
+import re
 from pathlib import Path
 from typing import Any
 
 import torch
+from omegaconf import DictConfig, ListConfig
 
 from spec_drafter.text.lines import open_output
 from spec_drafter.training.resuming import allow_fairseq_checkpoints
@@ -17,23 +19,25 @@ NEUTRAL_PATHS = {
     "data": ".",
     "save_dir": "checkpoints",
     "restore_file": "checkpoint_last.pt",
-    "finetune_from_model": None,
-    "init_decoder_from": None,
-    "init_encoder_from": None,
-    "job_logging_cfg": None,
-    "log_file": None,
-    "tensorboard_logdir": None,
-    "user_dir": None,
-    "verifier_path": None,
 }
+# Other settings that hold paths. Loading a checkpoint needs none of them.
+PATH_SETTING = re.compile(r".*_(path|dir|logdir|file|from|from_model|codes)|job_logging_cfg")
 
 
 def without_paths(value: Any) -> Any:
     if isinstance(value, argparse.Namespace):
         return argparse.Namespace(**without_paths(vars(value)))
-    if isinstance(value, dict):
-        return {key: NEUTRAL_PATHS.get(key, without_paths(item)) for key, item in value.items()}
-    return value
+    if isinstance(value, dict | DictConfig):
+        return {key: _setting(str(key), item) for key, item in value.items()}
+    return list(value) if isinstance(value, ListConfig) else value
+
+
+def _setting(name: str, value: Any) -> Any:
+    if name in NEUTRAL_PATHS:
+        return NEUTRAL_PATHS[name]
+    if PATH_SETTING.fullmatch(name):
+        return None
+    return Path(value).name if isinstance(value, str) and "/" in value else without_paths(value)
 
 
 def main() -> None:

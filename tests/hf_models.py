@@ -37,7 +37,14 @@ BART_SHAPE = {
 
 def learn_pieces(folder):
     sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(CORPUS), model_prefix=folder / "sp", vocab_size=50, minloglevel=2
+        sentence_iterator=iter(CORPUS),
+        model_prefix=folder / "sp",
+        vocab_size=50,
+        minloglevel=2,
+        pad_id=0,
+        eos_id=1,
+        unk_id=2,
+        bos_id=-1,
     )
     model = sentencepiece.SentencePieceProcessor(str(folder / "sp.model"))
     return [(model.id_to_piece(i), model.get_score(i)) for i in range(3, len(model))]

@@ -152,6 +152,12 @@ def test_the_same_symbols_in_another_order_are_refused(t5, tmp_path):
             spec_drafter.load(verifier, drafter)
 
 
+def test_a_tokenizer_that_is_only_a_sentencepiece_file(tmp_path):
+    (save_model(tmp_path, "t5") / "tokenizer.json").unlink()
+    (tmp_path / "sp.model").rename(tmp_path / "spiece.model")
+    assert texts(tmp_path) == oracle(tmp_path)
+
+
 def test_truncation_is_the_tokenizers_own(tmp_path):
     folder = save_model(tmp_path, "mbart")
     tokenizer = hf.AutoTokenizer.from_pretrained(folder)

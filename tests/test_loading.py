@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 
@@ -14,7 +15,7 @@ from spec_drafter import SpecDrafterError
 from spec_drafter.decoding.assembly import unverified_pipeline
 from spec_drafter.loading.checkpoint import read_checkpoint
 from spec_drafter.options import Options
-from tests.support import DRAFTER, REFERENCE, TEST_INPUT, VERIFIER, expected, lines_of
+from tests.support import DRAFTER, REFERENCE, ROOT, TEST_INPUT, VERIFIER, expected, lines_of
 
 DATA = REFERENCE / "data-bin"
 
@@ -89,6 +90,30 @@ def test_a_damaged_checkpoint_is_diagnosed(tmp_path, content, cause):
 def test_an_unimplemented_option_is_refused_by_name(tmp_path, settings, named):
     with pytest.raises(SpecDrafterError, match=rf"verifier\.pt: .*does not implement {named}"):
         spec_drafter.load(altered(tmp_path, **settings), data=DATA)
+
+
+def test_numpy_values_load_whatever_else_is_allowed(tmp_path):
+    """`--eval-bleu` leaves arrays in a checkpoint, and the plugin allows NumPy's real classes."""
+    path = altered(tmp_path)
+    state = torch.load(path, weights_only=False)
+    torch.save(state | {"extra_state": [np.arange(4), np.float64(2)]}, path)
+    with torch.serialization.safe_globals([np.ndarray, np.dtype, np.arange(0).__reduce__()[0]]):
+        allowed = set(torch.serialization.get_safe_globals())
+        assert translates(spec_drafter.load(path, data=DATA))
+        assert set(torch.serialization.get_safe_globals()) == allowed
+
+
+def test_a_drafter_with_other_language_names_uses_the_verifiers_dictionaries(tmp_path):
+    drafter = altered(tmp_path, DRAFTER, source_lang="src", target_lang="tgt")
+    assert translates(spec_drafter.load(VERIFIER, drafter, data=DATA))
+
+
+def test_a_stripped_checkpoint_translates_and_names_no_paths(tmp_path):
+    script, path = ROOT / "scripts/strip_checkpoint.py", tmp_path / "stripped.pt"
+    subprocess.run([sys.executable, script, DRAFTER, path], check=True)
+    assert b"specdec_plugins" in DRAFTER.read_bytes()
+    assert b"specdec_plugins" not in path.read_bytes()
+    assert translates(spec_drafter.load(VERIFIER, path))
 
 
 def test_a_missing_parameter_is_named(tmp_path):

@@ -60,6 +60,14 @@ def test_a_failed_write_leaves_the_old_file_alone(tmp_path):
     assert [(item, item.read_text()) for item in tmp_path.iterdir()] == [(path, "old")]
 
 
+def test_output_to_a_descriptor_appends(tmp_path):
+    with (tmp_path / "all.txt").open("ab", buffering=0) as redirected:
+        redirected.write(b"earlier ")
+        with open_output(f"/dev/fd/{redirected.fileno()}") as file:
+            file.write(b"later")
+    assert (tmp_path / "all.txt").read_text() == "earlier later"
+
+
 def test_a_dictionary_numbers_symbols_as_fairseq_does(tmp_path):
     from fairseq.data import Dictionary
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from spec_drafter.errors import SpecDrafterError
-from spec_drafter.options import flag
+from spec_drafter.options import SUBWORD_FILES, flag
 from spec_drafter.text.lines import STDIN, join_lines, open_output, read_lines
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _WRITTEN = ("output", "stats")
-_READ = ("input", "verifier", "drafter")
+_READ = ("input", "verifier", "drafter", *SUBWORD_FILES)
 
 
 def decode_file(generator: "Generator", args: Namespace) -> None:
@@ -36,7 +36,11 @@ def decode_file(generator: "Generator", args: Namespace) -> None:
 
 def _refuse_overwriting(args: Namespace) -> None:
     named = [(name, getattr(args, name, None)) for name in _WRITTEN + _READ]
-    paths = [(name, Path(value).resolve()) for name, value in named if value is not None]
+    paths = [
+        (name, Path(value.removeprefix("copy,")).resolve())
+        for name, value in named
+        if value is not None
+    ]
     for (name, path), (other_name, other_path) in combinations(paths, 2):
         if name in _WRITTEN and path == other_path and (path.is_file() or not path.exists()):
             raise SpecDrafterError(f"{flag(name)} and {flag(other_name)} are the same file: {path}")

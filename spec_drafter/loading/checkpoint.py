@@ -4,7 +4,8 @@ import argparse
 import pickle
 import re
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -87,9 +88,8 @@ def flat_settings(section: object) -> Settings:
 
 def _plain(value: Any) -> Any:
     """Dictionaries and lists in place of namespaces and omegaconf nodes, real or inert."""
-    if isinstance(value, _Inert | argparse.Namespace) or type(value).__module__.startswith(
-        "omegaconf."
-    ):
+    is_node = type(value).__module__.startswith("omegaconf.")
+    if is_node or isinstance(value, _Inert | argparse.Namespace):
         attributes = vars(value)
         return _plain(attributes.get("_content", attributes.get("_val", attributes)))
     if isinstance(value, Mapping):
@@ -99,15 +99,28 @@ def _plain(value: Any) -> Any:
     return value
 
 
-def _unpickle(path: Path) -> object:
+@contextmanager
+def _only_stand_ins() -> Iterator[None]:
+    """The plugin allows the real classes under the same names, and a mix of the two would fail."""
     stand_ins: list[Any] = [
         (_Inert, f"{module}.{name}") for module, names in PICKLED_NAMES.items() for name in names
     ]
+    with _SAFE_GLOBALS_LOCK:
+        allowed = torch.serialization.get_safe_globals()
+        torch.serialization.clear_safe_globals()
+        try:
+            with torch.serialization.safe_globals(stand_ins):
+                yield
+        finally:
+            torch.serialization.add_safe_globals(allowed)
+
+
+def _unpickle(path: Path) -> object:
     try:
         file = path.open("rb")
     except OSError as error:
         raise SpecDrafterError(f"{path}: {error.strerror}") from error
-    with file, _SAFE_GLOBALS_LOCK, torch.serialization.safe_globals(stand_ins):
+    with file, _only_stand_ins():
         try:
             return torch.load(file, map_location="cpu", weights_only=True)
         except Exception as error:  # a damaged file fails in more ways than torch documents

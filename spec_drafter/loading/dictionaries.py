@@ -39,6 +39,25 @@ def load_tokenizer(checkpoint: Checkpoint, options: Options) -> FairseqTokenizer
     return FairseqTokenizer(source, target, options)
 
 
+def shares_vocabulary(
+    checkpoint: Checkpoint, tokenizer: FairseqTokenizer, options: Options
+) -> bool:
+    """A checkpoint holds no symbols: without dictionaries of its own, only sizes can differ."""
+    if vocabulary_sizes(checkpoint) != (len(tokenizer.source), len(tokenizer.target)):
+        return False
+    folder = find_data(checkpoint, options)
+    if folder is None or folder.samefile(tokenizer.source.path.parent):
+        return True
+    source_lang, target_lang = _languages(checkpoint, folder, Options())
+    source = _vocabulary(checkpoint, "encoder", folder, source_lang or options.source_lang)
+    target = _vocabulary(checkpoint, "decoder", folder, target_lang or options.target_lang)
+    return (source.symbols, target.symbols) == (tokenizer.source.symbols, tokenizer.target.symbols)
+
+
+def vocabulary_sizes(checkpoint: Checkpoint) -> tuple[int, int]:
+    return _embedding_rows(checkpoint, "encoder"), _embedding_rows(checkpoint, "decoder")
+
+
 def _languages(
     checkpoint: Checkpoint, folder: Path, options: Options
 ) -> tuple[str | None, str | None]:
@@ -62,7 +81,7 @@ def _vocabulary(checkpoint: Checkpoint, side: str, folder: Path, lang: str | Non
                 f"{checkpoint.path} does not record its languages, and the dictionaries in "
                 f"{folder} differ; give --source-lang and --target-lang"
             )
-    rows = embedding_rows(checkpoint, side)
+    rows = _embedding_rows(checkpoint, side)
     if len(vocabulary) != rows:
         raise SpecDrafterError(
             f"{vocabulary.path} has {len(vocabulary)} symbols with the special ones, but the "
@@ -71,7 +90,7 @@ def _vocabulary(checkpoint: Checkpoint, side: str, folder: Path, lang: str | Non
     return vocabulary
 
 
-def embedding_rows(checkpoint: Checkpoint, side: str) -> int:
+def _embedding_rows(checkpoint: Checkpoint, side: str) -> int:
     name = f"{side}.embed_tokens.weight"
     if name not in checkpoint.weights:
         raise SpecDrafterError(f"{checkpoint.path}: the parameter {name} is missing")

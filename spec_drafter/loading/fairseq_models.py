@@ -2,7 +2,7 @@
 
 from spec_drafter.errors import SpecDrafterError, blaming
 from spec_drafter.loading.checkpoint import Checkpoint
-from spec_drafter.loading.dictionaries import embedding_rows, load_tokenizer
+from spec_drafter.loading.dictionaries import load_tokenizer, vocabulary_sizes
 from spec_drafter.loading.fairseq_config import (
     BLOCK_ARCHITECTURES,
     VERIFIER_ARCHITECTURES,
@@ -49,7 +49,3 @@ def load_block_network(checkpoint: Checkpoint) -> BlockNetwork:
     with blaming(checkpoint.path):
         config = block_config(BLOCK_ARCHITECTURES[arch] | checkpoint.settings, *sizes)
         return build_network(lambda: BlockNetwork(config), from_fairseq(checkpoint.weights))
-
-
-def vocabulary_sizes(checkpoint: Checkpoint) -> tuple[int, int]:
-    return embedding_rows(checkpoint, "encoder"), embedding_rows(checkpoint, "decoder")

@@ -77,4 +77,6 @@ def _one_token(generation: Any, name: str) -> int | None:
 def _search(generation: Any) -> str | None:
     if (generation.num_beams or 1) > 1:
         return f"beam search ({generation.num_beams} beams)"
+    if getattr(generation, "penalty_alpha", None) or getattr(generation, "dola_layers", None):
+        return "contrastive decoding"
     return "sampling" if generation.do_sample else None

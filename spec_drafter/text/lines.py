@@ -3,17 +3,19 @@
 import codecs
 import gzip
 import os
+import re
 import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
 from spec_drafter.errors import SpecDrafterError
 from spec_drafter.options import StrPath
 
 STDIN = "<stdin>"
+_DESCRIPTOR = re.compile(r"/dev/(stdout$|stderr$|fd/)|/proc/\w+/fd/")
 _GZIP_MAGIC = b"\x1f\x8b"
 
 
@@ -67,14 +69,15 @@ def open_output(path: StrPath | None) -> Iterator[BinaryIO]:
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
         return
-    if Path(path).exists() and not Path(path).is_file():  # a pipe or device cannot be replaced
-        with _open_for_writing(Path(path), path) as file:
+    # A pipe or device cannot be replaced, and /dev/stdout may lead to a file that is appended to.
+    if _DESCRIPTOR.match(str(path)) or (Path(path).exists() and not Path(path).is_file()):
+        with _open(Path(path), "ab", path) as file:
             yield file
         return
     target = Path(path).resolve()
     partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
     try:
-        with _open_for_writing(partial, path) as file:
+        with _open(partial, "wb", path) as file:
             yield file
         partial.replace(target)
     finally:
@@ -82,9 +85,9 @@ def open_output(path: StrPath | None) -> Iterator[BinaryIO]:
             partial.unlink()
 
 
-def _open_for_writing(path: Path, shown_as: StrPath) -> BinaryIO:
+def _open(path: Path, mode: Literal["ab", "wb"], shown_as: StrPath) -> BinaryIO:
     try:
-        return path.open("wb")
+        return path.open(mode)
     except OSError as error:
         raise SpecDrafterError(f"{shown_as}: cannot write ({error.strerror})") from error
 

@@ -11,6 +11,7 @@ from omegaconf import DictConfig, open_dict
 from torch import Tensor
 
 from spec_drafter.backends import argmax
+from spec_drafter.errors import SpecDrafterError
 from spec_drafter.loading.checkpoint import Settings, Weights, flat_settings
 from spec_drafter.loading.fairseq_config import (
     BLOCK_ARCHITECTURES,
@@ -65,6 +66,14 @@ class BlockModel(BaseFairseqModel):
             "spec_drafter_format": DRAFTER_FORMAT,
         }
         settings = BLOCK_ARCHITECTURES[given.get("arch") or given["_name"]] | from_task | given
+        if (
+            settings.get("share_all_embeddings")
+            and task.source_dictionary != task.target_dictionary
+        ):
+            raise SpecDrafterError(
+                "--share-all-embeddings needs a joined dictionary; "
+                "with Hydra, give model.share_all_embeddings=false"
+            )
         config = block_config(settings, len(task.source_dictionary), len(task.target_dictionary))
         # Recorded with the model, so that the checkpoint does not depend on a later task's flags.
         with open_dict(args) if isinstance(args, DictConfig) else nullcontext():
@@ -87,6 +96,7 @@ class BlockModel(BaseFairseqModel):
         encoded = self.network.encode(source, source != PAD)
         if glance_share > 0:
             blocks = glance(blocks, self._wrong_masks(encoded, blocks).sum(1), glance_share)
+            torch.clear_autocast_cache()  # under --amp it may hold weights cast without gradients
         return self._scored_logits(encoded, blocks), blocks.targets[blocks.scored]
 
     @torch.no_grad()

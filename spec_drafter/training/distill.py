@@ -91,15 +91,22 @@ def _hold_out(sources: list[list[int]], name: str) -> tuple[list[list[int]], lis
 
 
 def _decode_resumably(pipeline: Pipeline, sources: Rows, journal: Journal) -> list[list[int]]:
+    """Each record names its sentence, so even two runs in one folder cannot misalign them."""
+    outputs = dict(journal.records)
+    if outputs:
+        logger.info(f"{len(outputs)} of {len(sources)} sentences are already decoded")
+    remaining = [i for i in range(len(sources)) if i not in outputs]
     chunk = _BATCHES_PER_SAVE * pipeline.options.batch_size
-    done = len(journal.records)
-    if done:
-        logger.info(f"{done} of {len(sources)} sentences are already decoded")
-    with tqdm(total=len(sources), initial=done, unit="line", mininterval=1, disable=None) as bar:
-        for start in range(done, len(sources), chunk):
-            hypotheses = pipeline.decode(sources[start : start + chunk], bar.update)
-            journal.extend([hypothesis.tokens for hypothesis in hypotheses])
-    return journal.records
+    with tqdm(total=len(sources), initial=len(outputs), unit="line", disable=None) as bar:
+        for start in range(0, len(remaining), chunk):
+            rows = remaining[start : start + chunk]
+            hypotheses = pipeline.decode([sources[i] for i in rows], bar.update)
+            records = [
+                (i, hypothesis.tokens) for i, hypothesis in zip(rows, hypotheses, strict=True)
+            ]
+            journal.extend(records)
+            outputs.update(records)
+    return [outputs[i] for i in range(len(sources))]
 
 
 def _digest(parts: Iterable[bytes]) -> str:

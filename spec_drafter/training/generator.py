@@ -26,6 +26,7 @@ _NEUTRAL_OPTIONS = {
     "diverse_beam_groups": -1,
     "diversity_rate": -1,
     "iter_decode_eos_penalty": 0,
+    "lenpen": 1,
     "lm_path": None,
     "match_source_len": False,
     "max_len_a": 0,
@@ -36,6 +37,7 @@ _NEUTRAL_OPTIONS = {
     "print_alignment": None,
     "sampling": False,
     "score_reference": False,
+    "temperature": 1,
     "unkpen": 0,
 }
 

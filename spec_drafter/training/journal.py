@@ -45,7 +45,6 @@ class Journal:
             file.write(b"".join(map(_line, records)))
             file.flush()
             os.fsync(file.fileno())
-        self.records += records
 
 
 def _line(record: Any) -> bytes:

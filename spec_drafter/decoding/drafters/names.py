@@ -10,16 +10,17 @@ from spec_drafter.decoding.drafters.copy import CopyDrafter, SourceAsOutput
 from spec_drafter.decoding.drafters.fallback import FallbackDrafter
 from spec_drafter.decoding.verifier import Verifier
 from spec_drafter.errors import SpecDrafterError
-from spec_drafter.loading.checkpoint import Checkpoint, read_checkpoint
-from spec_drafter.loading.dictionaries import find_data, load_tokenizer
+from spec_drafter.loading.checkpoint import read_checkpoint
+from spec_drafter.loading.dictionaries import shares_vocabulary
 from spec_drafter.loading.fairseq_config import BLOCK_ARCHITECTURES
 from spec_drafter.loading.fairseq_models import (
     FAIRSEQ_CONVENTIONS,
     load_block_network,
     load_transformer,
-    vocabulary_sizes,
 )
+from spec_drafter.loading.model import Conventions
 from spec_drafter.loading.names import is_checkpoint, load_model
+from spec_drafter.nn.transformer import Transformer
 from spec_drafter.options import Options, StrPath
 from spec_drafter.text.tokenizer import FairseqTokenizer, Tokenizer
 
@@ -57,39 +58,50 @@ def load_drafter(
 def _trained_drafter(
     name: StrPath, verifier: Verifier, tokenizer: Tokenizer, options: Options
 ) -> Drafter:
-    device, dtype = verifier.network.device, verifier.network.dtype
-    sizes = verifier.network.config.vocab_sizes
-    mismatch = SpecDrafterError(f"{name}: the drafter's vocabulary is not the verifier's")
-    if is_checkpoint(name):
-        checkpoint = read_checkpoint(name)
-        if not _dictionaries_match(checkpoint, sizes, tokenizer, options):
-            raise mismatch
-        if checkpoint.settings.get("arch") in BLOCK_ARCHITECTURES:
-            network = prepare(load_block_network(checkpoint), device, dtype)
-            return BlockDrafter(network, options.block_size)
-        small, conventions = load_transformer(checkpoint), FAIRSEQ_CONVENTIONS
-    else:
-        if isinstance(tokenizer, FairseqTokenizer):
-            raise mismatch
-        model = load_model(name, options)
-        small, conventions = model.network, model.conventions
-        has_rows = all(a >= b for a, b in zip(small.config.vocab_sizes, sizes, strict=True))
-        if not (has_rows and _same_symbols(model.tokenizer, tokenizer)):
-            raise mismatch
-    model_at_work = Verifier(prepare(small, device, dtype), conventions, verifier.max_len)
-    return SmallModelDrafter(model_at_work, options.block_size, last_token=sizes[1] - 1)
+    load = _fairseq_drafter if is_checkpoint(name) else _hf_drafter
+    if (drafter := load(name, verifier, tokenizer, options)) is None:
+        raise SpecDrafterError(f"{name}: the drafter's vocabulary is not the verifier's")
+    return drafter
 
 
-def _dictionaries_match(
-    checkpoint: Checkpoint, sizes: tuple[int, int], tokenizer: Tokenizer, options: Options
-) -> bool:
-    """A checkpoint holds no symbols: without its dictionaries, only sizes can be compared."""
-    if not isinstance(tokenizer, FairseqTokenizer) or vocabulary_sizes(checkpoint) != sizes:
-        return False
-    if find_data(checkpoint, options) is None:
-        return True
-    return _same_symbols(load_tokenizer(checkpoint, options), tokenizer)
+def _fairseq_drafter(
+    name: StrPath, verifier: Verifier, tokenizer: Tokenizer, options: Options
+) -> Drafter | None:
+    checkpoint = read_checkpoint(name)
+    if not (
+        isinstance(tokenizer, FairseqTokenizer)
+        and shares_vocabulary(checkpoint, tokenizer, options)
+    ):
+        return None
+    if checkpoint.settings.get("arch") not in BLOCK_ARCHITECTURES:
+        return _small_model(load_transformer(checkpoint), FAIRSEQ_CONVENTIONS, verifier, options)
+    network = prepare(
+        load_block_network(checkpoint), verifier.network.device, verifier.network.dtype
+    )
+    return BlockDrafter(network, options.block_size)
 
 
-def _same_symbols(a: Tokenizer, b: Tokenizer) -> bool:
-    return a.source_symbols == b.source_symbols and a.target_symbols == b.target_symbols
+def _hf_drafter(
+    name: StrPath, verifier: Verifier, tokenizer: Tokenizer, options: Options
+) -> Drafter | None:
+    if isinstance(tokenizer, FairseqTokenizer):
+        return None
+    model = load_model(name, options)
+    sizes = zip(model.network.config.vocab_sizes, verifier.network.config.vocab_sizes, strict=True)
+    if (
+        any(own < needed for own, needed in sizes)
+        or model.tokenizer.source_symbols != tokenizer.source_symbols
+        or model.tokenizer.target_symbols != tokenizer.target_symbols
+    ):
+        return None
+    return _small_model(model.network, model.conventions, verifier, options)
+
+
+def _small_model(
+    network: Transformer, conventions: Conventions, verifier: Verifier, options: Options
+) -> Drafter:
+    network = prepare(network, verifier.network.device, verifier.network.dtype)
+    model = Verifier(network, conventions, verifier.max_len)
+    return SmallModelDrafter(
+        model, options.block_size, verifier.network.config.decoder.vocab_size - 1
+    )
