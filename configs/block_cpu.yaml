@@ -19,9 +19,9 @@ task:
   init_encoder_from: null
   init_decoder_from: null
   block_size: 5
-  start_p: 0.5
-  minus_p: 0.2
-  total_up: ${optimization.max_update}
+  blocks_per_sentence: 4
+  start_p: 0.0  # no glancing: in a short run, its extra pass is better spent on more blocks
+  minus_p: 0.0
   max_source_positions: 128
   max_target_positions: 128
 
@@ -39,20 +39,22 @@ model:
   decoder_learned_pos: true
   layernorm_embedding: true
   share_all_embeddings: true
+  shift_decoder_input: true
   dropout: 0.0
 
 criterion:
   _name: glat_loss
   label_smoothing: 0.1
+  slot_decay: 0.6
 
 dataset:
-  max_tokens: 2500
+  max_tokens: 1200
   num_workers: 0
   skip_invalid_size_inputs_valid_test: true  # the verifier may have more positions
 
 optimization:
-  max_update: 7000
-  lr: [2.0e-3]
+  max_update: 6000
+  lr: [1.5e-3]
   clip_norm: 1.0
 
 optimizer:
@@ -69,6 +71,6 @@ checkpoint:
   save_dir: checkpoints/block_cpu
   best_checkpoint_metric: accepted_tokens
   maximize_best_checkpoint_metric: true
-  save_interval_updates: 500
+  save_interval_updates: 1000
   keep_interval_updates: 1
   no_epoch_checkpoints: true

@@ -11,7 +11,7 @@ set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 raw=$(cd "$1" && pwd)
 src=${3:-en} tgt=${4:-de}
-: "${VOCAB_SIZE:=5000}" "${FIRST_UPDATES:=2500}" "${LONG_UPDATES:=4000}" "${DRAFTER_UPDATES:=7000}"
+: "${VOCAB_SIZE:=5000}" "${FIRST_UPDATES:=2500}" "${LONG_UPDATES:=4000}" "${DRAFTER_UPDATES:=6000}"
 mkdir -p "$2/models" "$2/done"
 cd "$2"
 
@@ -61,7 +61,7 @@ finish_verifier() {
   python "$root/scripts/strip_checkpoint.py" verifier/checkpoint_last.pt models/verifier.pt
 }
 
-# Training takes one block from a sentence in each epoch, so longer sentences are repeated: once
+# Training takes as many blocks from a short sentence as from a long one, so lines are repeated: once
 # for every 8 pieces. Lines beyond the verifier's 128 positions are left out.
 distill() {
   awk 'NF < 128 && !seen[$0]++ { for (i = 0; i < int((NF + 4) / 8); i++) print }' \

@@ -19,6 +19,9 @@ BLOCK, POSITIONS = 4, 9
 NETWORK = tiny_block_network(
     12, block_size=BLOCK, max_target_positions=POSITIONS, src_embedding_copy=True
 )
+SHIFTED = tiny_block_network(
+    12, block_size=BLOCK, max_target_positions=POSITIONS, shift_decoder_input=True
+)
 CPU = torch.device("cpu")
 sentences = st.lists(st.integers(3, 11), max_size=POSITIONS - 1).map(lambda row: [*row, EOS])
 examples = st.lists(
@@ -43,15 +46,16 @@ def test_a_block_follows_the_prefix_and_is_scored_inside_the_sentence(batch):
         assert blocks.targets[i, blocks.scored[i]].tolist() == row[prefix : prefix + BLOCK]
 
 
-@given(examples)
+@pytest.mark.parametrize("network", [NETWORK, SHIFTED], ids=["published", "shifted"])
+@given(batch=examples)
 @torch.no_grad()
-def test_training_and_drafting_give_the_same_logits(batch):
+def test_training_and_drafting_give_the_same_logits(network, batch):
     sources = [row[::-1] for row, _ in batch]
     source, blocks = pad_rows(sources, PAD, CPU), masked(batch)
-    states = NETWORK.decoder(blocks.inputs, blocks.present, NETWORK.encode(source, source != PAD))
+    states = network.decoder(blocks.inputs, blocks.present, network.encode(source, source != PAD))
     for i, (row, prefix) in enumerate(batch):
-        trained = NETWORK.decoder.output_projection(states[i, blocks.scored[i]])
-        drafted = BlockDrafter(NETWORK).start([sources[i]]).logits([row[:prefix]])[0]
+        trained = network.decoder.output_projection(states[i, blocks.scored[i]])
+        drafted = BlockDrafter(network).start([sources[i]]).logits([row[:prefix]])[0]
         torch.testing.assert_close(trained, drafted[: len(trained)], atol=1e-4, rtol=1e-4)
 
 
@@ -70,8 +74,24 @@ def test_glancing_reveals_a_share_of_the_wrong_count_at_random(device):
 def test_prefixes_take_every_length_short_of_the_sentence():
     torch.manual_seed(0)
     lengths = torch.full((1000,), 5)
-    for prefixes in (random_prefixes(lengths), fixed_prefixes(lengths, torch.arange(1000))):
+    for prefixes in (
+        random_prefixes(lengths[:250], 4).flatten(),
+        fixed_prefixes(lengths, torch.arange(1000)),
+    ):
         assert prefixes.bincount().tolist() == pytest.approx([200] * 5, abs=40)
+
+
+def test_several_blocks_come_from_successive_parts_of_the_sentence():
+    assert (random_prefixes(torch.full((50,), 12), 4) // 3).T.tolist() == [[0, 1, 2, 3]] * 50
+
+
+@torch.no_grad()
+def test_a_shifted_input_is_the_verifiers():
+    source = torch.tensor([[4, 5, EOS]])
+    plain = tiny_block_network(12, block_size=BLOCK, max_target_positions=POSITIONS)
+    shifted = SHIFTED.decoder(torch.tensor([[7, 8, UNK, UNK]]), None, SHIFTED.encode(source, None))
+    by_hand = plain.decoder(torch.tensor([[EOS, 7, 8, UNK]]), None, plain.encode(source, None))
+    assert torch.equal(shifted, by_hand)
 
 
 def test_left_padding_moves_right():

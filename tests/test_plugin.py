@@ -8,16 +8,29 @@ from pathlib import Path
 
 import pytest
 import torch
+import torch.nn.functional as F
 from fairseq import checkpoint_utils, metrics
 
 import spec_drafter
 from spec_drafter import SpecDrafterError
 from spec_drafter.cli import main
+from spec_drafter.decoding.drafters.block import BlockDrafter
 from spec_drafter.loading.checkpoint import read_checkpoint
 from spec_drafter.loading.fairseq_models import load_block_network
+from spec_drafter.text.vocabulary import EOS, PAD
 from spec_drafter.training.block_model import BlockModel
+from spec_drafter.training.criterion import GlatLoss
 from tests.fairseq_tools import TINY_FLAGS, generate, read, train
-from tests.support import DRAFTER, REFERENCE, ROOT, TEST_INPUT, VERIFIER, expected, lines_of
+from tests.support import (
+    DRAFTER,
+    REFERENCE,
+    ROOT,
+    TEST_INPUT,
+    VERIFIER,
+    expected,
+    lines_of,
+    tiny_block_network,
+)
 
 TASK = "--task block_drafting --criterion glat_loss --arch block --block-size 4"
 REFERENCE_SHAPE = """
@@ -97,6 +110,24 @@ def test_glancing_falls_linearly_and_then_stays(distilled, tmp_path, monkeypatch
     assert shares[:5] == pytest.approx([0.5, 0.4, 0.3, 0.3, 0])  # the last one validates
 
 
+def test_the_loss_is_smoothed_cross_entropy_weighted_by_slot():
+    network = tiny_block_network(12, block_size=3)
+    source, target = [4, 5, EOS], [6, 7, 8, 9, EOS]
+    sample = {
+        "id": torch.tensor([0]),  # which validates with an empty prefix
+        "net_input": {"src_tokens": torch.tensor([[PAD, *source]])},
+        "target": torch.tensor([target]),
+        "ntokens": 5,
+    }
+    loss, scored, _ = GlatLoss(None, 0.1, slot_decay=0.5)(BlockModel(network, {}).eval(), sample)
+    logits = BlockDrafter(network).start([source]).logits([[]])[0]
+    losses = F.cross_entropy(
+        logits, torch.tensor(target[:3]), label_smoothing=0.1, reduction="none"
+    )
+    assert scored == 3
+    torch.testing.assert_close(loss, losses @ torch.tensor([1, 0.5, 0.25]))
+
+
 def test_checkpoints_have_the_published_parameter_names(distilled, tmp_path):
     ours = read(
         train(
@@ -143,6 +174,8 @@ def test_presets(distilled, tmp_path, arch, layers):
         ("--encoder-layerdrop 0.1", "does not implement --encoder-layerdrop"),
         ("--cross-self-attention", "does not implement --cross-self-attention"),
         ("--noise full_mask", "--noise must be block_mask"),
+        ("--slot-decay 0", "--slot-decay must be"),
+        ("--blocks-per-sentence 0", "--blocks-per-sentence must be"),
         ("--start-p 0.1", "glancing must reveal"),
         ("--block-size 0", "--block-size must be"),
         (f"--init-encoder-from {VERIFIER}", r"verifier\.pt: .* shape \[80, 48\], not \[80, 16\]"),

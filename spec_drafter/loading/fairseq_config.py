@@ -8,7 +8,7 @@ from spec_drafter.nn.block import BlockConfig
 from spec_drafter.nn.config import Positions, StackConfig, TransformerConfig
 from spec_drafter.nn.layers import ACTIVATIONS
 from spec_drafter.options import flag
-from spec_drafter.text.vocabulary import PAD, UNK
+from spec_drafter.text.vocabulary import EOS, PAD, UNK
 
 # The version of the drafter checkpoints that this release writes. Published SpecDec checkpoints
 # carry no version and have the layout of version 1.
@@ -115,6 +115,7 @@ def block_config(settings: Settings, source_size: int, target_size: int) -> Bloc
         block_size=settings.get("block_size", DEFAULT_BLOCK_SIZE),
         mask_token=UNK,
         copy_source=copy_source,
+        shift_token=EOS if settings.get("shift_decoder_input") else None,
     )
 
 

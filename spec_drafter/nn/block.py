@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from spec_drafter.nn.cache import Memory
@@ -16,6 +17,7 @@ class BlockConfig(TransformerConfig):
     block_size: int  # as trained
     mask_token: int
     copy_source: bool  # whether a mask is embedded as a mix of the source's embeddings
+    shift_token: int | None  # if set, the input moves one position right, behind this token
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class BlockDecoder(Decoder):
         super().__init__(config.decoder, config.encoder.width)
         width = config.decoder.width
         self.mask_token = config.mask_token
+        self.shift_token = config.shift_token
         self.copy_attn = nn.Linear(width, width, bias=False) if config.copy_source else None
 
     def forward(self, tokens: Tensor, present: Tensor | None, source: BlockSource) -> Tensor:
@@ -42,6 +45,8 @@ class BlockDecoder(Decoder):
 
         The caller applies `output_projection` to the few states that it needs.
         """
+        if self.shift_token is not None:
+            tokens = F.pad(tokens[:, :-1], (1, 0), value=self.shift_token)
         positions = self.embed_positions.leading(tokens.size(1))
         x = self.embed_tokens(tokens)
         if self.copy_attn is not None:

@@ -53,6 +53,11 @@ class BlockModel(BaseFairseqModel):
             help="embed each mask as a learned mix of the source's embeddings",
         )
         parser.add_argument(
+            "--shift-decoder-input",
+            action="store_true",
+            help="give each position the token before it, as in the verifier",
+        )
+        parser.add_argument(
             "--apply-bert-init", action="store_true", help="draw initial weights from N(0, 0.02)"
         )
 
@@ -90,14 +95,23 @@ class BlockModel(BaseFairseqModel):
         return self.network.config.encoder.max_positions, self.network.config.decoder.max_positions
 
     def forward(
-        self, source: Tensor, blocks: MaskedBlocks, glance_share: float
-    ) -> tuple[Tensor, Tensor]:
-        """The logits [N, vocabulary] and targets [N] of the N scored positions."""
+        self, source: Tensor, groups: list[MaskedBlocks], glance_share: float
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The logits [N, vocabulary], targets [N] and slots [N] of the N scored positions.
+
+        Each of `groups` has one block for each sentence, and all share one encoder pass.
+        """
         encoded = self.network.encode(source, source != PAD)
         if glance_share > 0:
-            blocks = glance(blocks, self._wrong_masks(encoded, blocks).sum(1), glance_share)
+            groups = [
+                glance(blocks, self._wrong_masks(encoded, blocks).sum(1), glance_share)
+                for blocks in groups
+            ]
             torch.clear_autocast_cache()  # under --amp it may hold weights cast without gradients
-        return self._scored_logits(encoded, blocks), blocks.targets[blocks.scored]
+        states = torch.cat([self._scored_states(encoded, blocks) for blocks in groups])
+        targets = torch.cat([blocks.targets[blocks.scored] for blocks in groups])
+        slots = torch.cat([blocks.slots[blocks.scored] for blocks in groups])
+        return self.network.decoder.output_projection(states), targets, slots
 
     @torch.no_grad()
     def count_iterations(self, source: Tensor, target: Tensor) -> Tensor:
@@ -112,14 +126,14 @@ class BlockModel(BaseFairseqModel):
             iterations[rows] += 1
         return iterations
 
-    def _scored_logits(self, encoded: BlockSource, blocks: MaskedBlocks) -> Tensor:
-        states = self.network.decoder(blocks.inputs, blocks.present, encoded)
-        return self.network.decoder.output_projection(states[blocks.scored])
+    def _scored_states(self, encoded: BlockSource, blocks: MaskedBlocks) -> Tensor:
+        return self.network.decoder(blocks.inputs, blocks.present, encoded)[blocks.scored]
 
     @torch.no_grad()
     def _wrong_masks(self, encoded: BlockSource, blocks: MaskedBlocks) -> Tensor:
         """[B, T], true at the scored positions that the network gets wrong."""
-        wrong = argmax(self._scored_logits(encoded, blocks)) != blocks.targets[blocks.scored]
+        logits = self.network.decoder.output_projection(self._scored_states(encoded, blocks))
+        wrong = argmax(logits) != blocks.targets[blocks.scored]
         return torch.zeros_like(blocks.scored).masked_scatter_(blocks.scored, wrong)
 
     def state_dict(self, *args: Any, **kwargs: Any) -> Weights:

@@ -11,6 +11,7 @@ from fairseq.criterions import FairseqCriterion, register_criterion
 from fairseq.dataclass import FairseqDataclass
 from torch import Tensor
 
+from spec_drafter.errors import SpecDrafterError
 from spec_drafter.text.vocabulary import PAD
 from spec_drafter.training.block_model import BlockModel
 from spec_drafter.training.masking import fixed_prefixes, mask_blocks, random_prefixes, right_pad
@@ -21,12 +22,18 @@ Log = dict[str, Any]
 @dataclass
 class GlatLossConfig(FairseqDataclass):
     label_smoothing: float = field(default=0.0, metadata={"help": "epsilon for label smoothing"})
+    slot_decay: float = field(
+        default=1.0, metadata={"help": "weigh the loss of slot j by this to the power of j"}
+    )
 
 
 @register_criterion("glat_loss", dataclass=GlatLossConfig)
 class GlatLoss(FairseqCriterion):
-    def __init__(self, task: Any, label_smoothing: float) -> None:
+    def __init__(self, task: Any, label_smoothing: float, slot_decay: float) -> None:
         super().__init__(task)
+        if not 0 < slot_decay <= 1:
+            raise SpecDrafterError(f"--slot-decay must be in (0, 1], not {slot_decay}")
+        self.slot_decay = slot_decay
         self.label_smoothing = label_smoothing
 
     def forward(
@@ -38,18 +45,20 @@ class GlatLoss(FairseqCriterion):
         log: Log = {"ntokens": sample["ntokens"], "nsentences": len(target)}
 
         if model.training:
-            blocks = mask_blocks(target, random_prefixes(lengths), config)
+            prefixes = random_prefixes(lengths, self.task.cfg.blocks_per_sentence)
         else:
-            blocks = mask_blocks(target, fixed_prefixes(lengths, sample["id"]), config)
+            prefixes = fixed_prefixes(lengths, sample["id"])[None]
             log["output_tokens"] = (lengths - 1).sum()
             log["iterations"] = model.count_iterations(source, target).sum()
-        logits, targets = model(source, blocks, sample.get("glance_share", 0.0))
+        groups = [mask_blocks(target, group, config) for group in prefixes]
+        logits, targets, slots = model(source, groups, sample.get("glance_share", 0.0))
 
         log_probs = F.log_softmax(logits, dim=-1, dtype=torch.float32)
-        nll = F.nll_loss(log_probs, targets, reduction="sum")
-        uniform = -log_probs.sum() / log_probs.size(1)
-        loss = (1 - self.label_smoothing) * nll + self.label_smoothing * uniform
-        log |= {"loss": loss.detach(), "nll_loss": nll.detach(), "sample_size": len(targets)}
+        nll = F.nll_loss(log_probs, targets, reduction="none")
+        smoothed = (1 - self.label_smoothing) * nll - self.label_smoothing * log_probs.mean(1)
+        # A slot only counts in decoding if all before it are right.
+        loss = (smoothed * self.slot_decay**slots).sum()
+        log |= {"loss": loss.detach(), "nll_loss": nll.detach().sum(), "sample_size": len(targets)}
         return loss, len(targets), log
 
     @classmethod

@@ -1,6 +1,6 @@
 """Training examples for the block drafter: a prefix of the target, then K masks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -17,11 +17,18 @@ class MaskedBlocks:
     present: Tensor  # the prefix and the block
     targets: Tensor  # PAD after the sentence's end
     scored: Tensor  # the masks that lie inside the sentence
+    slots: Tensor  # 0 at the block's first position
 
 
-def random_prefixes(lengths: Tensor) -> Tensor:
-    """A prefix length for each sentence, uniform in [0, length)."""
-    return (torch.rand(lengths.shape, device=lengths.device) * lengths).long().minimum(lengths - 1)
+def random_prefixes(lengths: Tensor, count: int) -> Tensor:
+    """[count, B] prefix lengths, together uniform in [0, length).
+
+    The i-th lies in the i-th part of its sentence. So blocks cover the sentence, and the prefixes
+    that run side by side are of similar length and need little padding.
+    """
+    draws = torch.rand(count, len(lengths), device=lengths.device)
+    shares = (torch.arange(count, device=lengths.device)[:, None] + draws) / count
+    return (shares * lengths).long().minimum(lengths - 1)
 
 
 def fixed_prefixes(lengths: Tensor, sentence_ids: Tensor) -> Tensor:
@@ -42,7 +49,7 @@ def mask_blocks(target: Tensor, prefixes: Tensor, config: BlockConfig) -> Masked
     present = slots < config.block_size
     masked = present & (slots >= 0)
     inputs = targets.masked_fill(slots >= 0, config.mask_token)
-    return MaskedBlocks(inputs, present, targets, masked & (targets != PAD))
+    return MaskedBlocks(inputs, present, targets, masked & (targets != PAD), slots)
 
 
 def glance(blocks: MaskedBlocks, wrong: Tensor, share: float) -> MaskedBlocks:
@@ -51,7 +58,7 @@ def glance(blocks: MaskedBlocks, wrong: Tensor, share: float) -> MaskedBlocks:
     ranks = draws.argsort(1).argsort(1)
     revealed = ranks < (wrong * share).long()[:, None]
     inputs = torch.where(revealed, blocks.targets, blocks.inputs)
-    return MaskedBlocks(inputs, blocks.present, blocks.targets, blocks.scored & ~revealed)
+    return replace(blocks, inputs=inputs, scored=blocks.scored & ~revealed)
 
 
 def right_pad(tokens: Tensor) -> Tensor:

@@ -24,6 +24,7 @@ class BlockDraftingConfig(TranslationConfig):
     block_size: Optional[int] = _flag(
         None, f"tokens in a draft (default: {DEFAULT_BLOCK_SIZE} to train, as trained to generate)"
     )
+    blocks_per_sentence: int = _flag(1, "blocks to train on for each pass of the encoder")
     noise: str = _flag("block_mask", "how targets are masked; block_mask is the only way")
     start_p: float = _flag(0.5, "the share of wrong masks that glancing reveals at first")
     minus_p: float = _flag(0.2, "how far that share falls")
@@ -50,6 +51,10 @@ class BlockDraftingTask(TranslationTask):
             raise SpecDrafterError(
                 "glancing must reveal a share in [0, 1) over at least one update, not "
                 f"--start-p {cfg.start_p} --minus-p {cfg.minus_p} --total-up {cfg.total_up}"
+            )
+        if cfg.blocks_per_sentence < 1:
+            raise SpecDrafterError(
+                f"--blocks-per-sentence must be 1 or more, not {cfg.blocks_per_sentence}"
             )
         Options(block_size=cfg.block_size, beta=cfg.beta, tau=cfg.tau)  # checks their ranges
         return super().setup_task(cfg, **kwargs)
