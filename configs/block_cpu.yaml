@@ -40,12 +40,13 @@ model:
   layernorm_embedding: true
   share_all_embeddings: true
   shift_decoder_input: true
+  previous_token_dim: 96
   dropout: 0.0
 
 criterion:
   _name: glat_loss
   label_smoothing: 0.1
-  slot_decay: 0.6
+  slot_decay: 0.75
 
 dataset:
   max_tokens: 1200

@@ -44,6 +44,7 @@ PUBLISHED = f"""
     --src-embedding-copy --apply-bert-init --encoder-learned-pos --decoder-learned-pos
     --activation-fn gelu --label-smoothing 0.1 --clip-norm 5
 """
+SHORT_RUN = "--blocks-per-sentence 2 --shift-decoder-input --previous-token-dim 16 --slot-decay 0.8"
 RESET = "--reset-optimizer --reset-meters --reset-lr-scheduler --reset-dataloader"
 
 
@@ -68,8 +69,10 @@ def command(cwd, program, *args):
     return done.stdout + done.stderr
 
 
-def test_training_gives_a_drafter_that_saves_iterations(distilled, tmp_path):
-    flags = f"{PUBLISHED} --dropout 0 --lr 4e-3 --max-update 120 --validate-interval 99"
+@pytest.mark.parametrize("options", ["", SHORT_RUN], ids=["published", "short run"])
+def test_training_gives_a_drafter_that_saves_iterations(distilled, tmp_path, options):
+    """Its validation figure must be the decoder's, so training cannot be seeing the answer."""
+    flags = f"{PUBLISHED} {options} --dropout 0 --lr 4e-3 --max-update 120 --validate-interval 99"
     best = "--best-checkpoint-metric accepted_tokens --maximize-best-checkpoint-metric"
     train(distilled, tmp_path, f"{flags} {best} --init-encoder-from {VERIFIER} --save-interval 99")
     path = tmp_path / "checkpoint_best.pt"

@@ -115,7 +115,9 @@ def block_config(settings: Settings, source_size: int, target_size: int) -> Bloc
         block_size=settings.get("block_size", DEFAULT_BLOCK_SIZE),
         mask_token=UNK,
         copy_source=copy_source,
-        shift_token=EOS if settings.get("shift_decoder_input") else None,
+        start_token=EOS,
+        shift_input=bool(settings.get("shift_decoder_input")),
+        previous_token_width=settings.get("previous_token_dim", 0),
     )
 
 

@@ -58,6 +58,11 @@ class BlockModel(BaseFairseqModel):
             help="give each position the token before it, as in the verifier",
         )
         parser.add_argument(
+            "--previous-token-dim",
+            type=int,
+            help="add a head of this width that conditions each slot on the token before it",
+        )
+        parser.add_argument(
             "--apply-bert-init", action="store_true", help="draw initial weights from N(0, 0.02)"
         )
 
@@ -108,10 +113,9 @@ class BlockModel(BaseFairseqModel):
                 for blocks in groups
             ]
             torch.clear_autocast_cache()  # under --amp it may hold weights cast without gradients
-        states = torch.cat([self._scored_states(encoded, blocks) for blocks in groups])
         targets = torch.cat([blocks.targets[blocks.scored] for blocks in groups])
         slots = torch.cat([blocks.slots[blocks.scored] for blocks in groups])
-        return self.network.decoder.output_projection(states), targets, slots
+        return self._scored_logits(encoded, groups), targets, slots
 
     @torch.no_grad()
     def count_iterations(self, source: Tensor, target: Tensor) -> Tensor:
@@ -126,14 +130,17 @@ class BlockModel(BaseFairseqModel):
             iterations[rows] += 1
         return iterations
 
-    def _scored_states(self, encoded: BlockSource, blocks: MaskedBlocks) -> Tensor:
-        return self.network.decoder(blocks.inputs, blocks.present, encoded)[blocks.scored]
+    def _scored_logits(self, encoded: BlockSource, groups: list[MaskedBlocks]) -> Tensor:
+        decoder = self.network.decoder
+        states = [decoder(b.inputs, b.present, encoded)[b.scored] for b in groups]
+        # The true previous token: in decoding, a slot counts only where the draft has it too.
+        previous = [decoder.preceding(b.targets)[b.scored] for b in groups]
+        return decoder.predict(torch.cat(states), torch.cat(previous))
 
     @torch.no_grad()
     def _wrong_masks(self, encoded: BlockSource, blocks: MaskedBlocks) -> Tensor:
         """[B, T], true at the scored positions that the network gets wrong."""
-        logits = self.network.decoder.output_projection(self._scored_states(encoded, blocks))
-        wrong = argmax(logits) != blocks.targets[blocks.scored]
+        wrong = argmax(self._scored_logits(encoded, [blocks])) != blocks.targets[blocks.scored]
         return torch.zeros_like(blocks.scored).masked_scatter_(blocks.scored, wrong)
 
     def state_dict(self, *args: Any, **kwargs: Any) -> Weights:

@@ -62,7 +62,14 @@ class BlockDrafting:
         states = self._decoder(pad_rows(inputs, 0, self._device), present, self._source)
         slots = self._positions(outputs).clamp_(max=self._limit - 1)
         block = states.gather(1, slots[..., None].expand(-1, -1, states.size(2)))
-        return self._decoder.output_projection(block)
+        if self._decoder.previous_token_head is None:
+            return self._decoder.output_projection(block)
+        last = [output[-1] if output else self._decoder.start_token for output in outputs]
+        previous, logits = torch.tensor(last, device=self._device), []
+        for state in block.unbind(1):
+            logits.append(self._decoder.predict(state, previous))
+            previous = argmax(logits[-1])
+        return torch.stack(logits, dim=1)
 
     def propose(self, outputs: Rows) -> Tensor:
         if min(map(len, outputs)) >= self._limit:
