@@ -47,6 +47,9 @@ def assert_parity(data, path, tmp_path, max_len=MAX_LEN):
     options = {"max_len": max_len, "keep_bpe": True, "batch_size": 16}
     assert spec_drafter.load(path, **options).generate(lines_of(TEST_INPUT)).texts == wanted
 
+    one_by_one = spec_drafter.load(path, **options | {"batch_size": 1})  # runs as graphs
+    assert one_by_one.generate(lines_of(TEST_INPUT)).texts == wanted
+
     pipeline = verified_pipeline(path, "none", Options(**options))
     verifier = Verifier(load_transformer(read_checkpoint(path)), FAIRSEQ_CONVENTIONS, max_len)
     sources = pipeline.encode(lines_of(TEST_INPUT), "test")

@@ -1,15 +1,16 @@
 """How a network runs fast on each device."""
 
 import re
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from spec_drafter.backends import cpu
+from spec_drafter.backends import cpu, small
 from spec_drafter.errors import SpecDrafterError
+from spec_drafter.nn.transformer import EncoderDecoder
 
-ModuleT = TypeVar("ModuleT", bound=nn.Module)
+ModuleT = TypeVar("ModuleT", bound=EncoderDecoder[Any])
 
 
 def select_device(name: str) -> torch.device:
@@ -23,11 +24,16 @@ def select_device(name: str) -> torch.device:
     return device
 
 
-def prepare(network: ModuleT, device: torch.device, dtype: torch.dtype) -> ModuleT:
+def prepare(
+    network: ModuleT, device: torch.device, dtype: torch.dtype, batch_size: int | None = None
+) -> ModuleT:
     """Ready `network` for decoding, in place. It can no longer be trained or saved."""
     network.to(device, dtype).eval()
     if device.type == "cpu" and dtype == torch.float32:
-        cpu.pack_weights(network)
+        if batch_size == 1 and small.suits(network):
+            small.install_graphs(network)
+        else:
+            cpu.pack_weights(network)
     return network
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 # Below this many weights, oneDNN's fixed cost per call outweighs the packing that it saves.
-MIN_PACKED_WEIGHTS = 100_000
+MIN_PACKED_WEIGHTS = 250_000
 _TYPICAL_ROWS = 8  # a hint for the layout; any number of rows works
 
 

@@ -57,4 +57,4 @@ def unverified_pipeline(drafter_name: StrPath, options: Options) -> Pipeline:
 def _ready(network: ModuleT, device: torch.device, options: Options) -> ModuleT:
     if options.threads is not None:
         torch.set_num_threads(options.threads)
-    return prepare(network, device, getattr(torch, options.dtype))
+    return prepare(network, device, getattr(torch, options.dtype), options.batch_size)

@@ -54,15 +54,19 @@ class Cache:
         self._slots = store.flatten(1, 2).unbind()
         self._row_starts = torch.arange(store.size(1), device=store.device)[:, None] * self.capacity
 
-    def open(self, positions: Tensor, span: int) -> list[LayerCache]:
-        """Prepare a call that writes at `positions` [B, T] and reads the first `span` positions."""
+    def reveal(self, span: int) -> Tensor:
+        """The first `span` positions: a view [layers, B, span, 2, H, head width]."""
         if span > self._span:
             # Masked entries still meet a zero weight, so they must not be NaN. Clearing them only
             # as they come into view leaves the unused capacity untouched.
             self._store[:, :, self._span : span].zero_()
             self._span = span
+        return self._store[:, :, :span]
+
+    def open(self, positions: Tensor, span: int) -> list[LayerCache]:
+        """Prepare a call that writes at `positions` [B, T] and reads `span` positions."""
         written = (self._row_starts + positions).flatten()
-        keys, values = self._store[:, :, :span].permute(3, 0, 1, 4, 2, 5).unbind()
+        keys, values = self.reveal(span).permute(3, 0, 1, 4, 2, 5).unbind()
         layers = zip(self._slots, keys.unbind(), values.unbind(), strict=True)
         return [LayerCache(slots, written, (k, v)) for slots, k, v in layers]
 

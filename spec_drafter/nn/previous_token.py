@@ -14,10 +14,11 @@ class PreviousTokenHead(nn.Module):
 
     def __init__(self, width: int, hidden_width: int) -> None:
         super().__init__()
+        self.width = width
         self.fc1 = nn.Linear(2 * width, hidden_width)
         self.fc2 = nn.Linear(hidden_width, width)
 
     def forward(self, states: Tensor, previous_embeddings: Tensor) -> Tensor:
         """Both [..., width]."""
-        previous = F.layer_norm(previous_embeddings, previous_embeddings.shape[-1:])
+        previous = F.layer_norm(previous_embeddings, [self.width])
         return states + self.fc2(F.relu(self.fc1(torch.cat([states, previous], dim=-1))))

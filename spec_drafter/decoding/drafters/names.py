@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from spec_drafter.backends import prepare
+from spec_drafter.backends import ModuleT, prepare
 from spec_drafter.decoding.drafters.autoregressive import EarlyExitDrafter, SmallModelDrafter
 from spec_drafter.decoding.drafters.base import Drafter, NoDrafter
 from spec_drafter.decoding.drafters.block import BlockDrafter
@@ -75,9 +75,7 @@ def _fairseq_drafter(
         return None
     if checkpoint.settings.get("arch") not in BLOCK_ARCHITECTURES:
         return _small_model(load_transformer(checkpoint), FAIRSEQ_CONVENTIONS, verifier, options)
-    network = prepare(
-        load_block_network(checkpoint), verifier.network.device, verifier.network.dtype
-    )
+    network = _beside(verifier, load_block_network(checkpoint), options)
     return BlockDrafter(network, options.block_size)
 
 
@@ -100,8 +98,11 @@ def _hf_drafter(
 def _small_model(
     network: Transformer, conventions: Conventions, verifier: Verifier, options: Options
 ) -> Drafter:
-    network = prepare(network, verifier.network.device, verifier.network.dtype)
-    model = Verifier(network, conventions, verifier.max_len)
+    model = Verifier(_beside(verifier, network, options), conventions, verifier.max_len)
     return SmallModelDrafter(
         model, options.block_size, verifier.network.config.decoder.vocab_size - 1
     )
+
+
+def _beside(verifier: Verifier, network: ModuleT, options: Options) -> ModuleT:
+    return prepare(network, verifier.network.device, verifier.network.dtype, options.batch_size)
