@@ -18,10 +18,8 @@ task:
   data: ???
   init_encoder_from: null
   init_decoder_from: null
-  block_size: 5
+  block_size: 6
   blocks_per_sentence: 4
-  start_p: 0.0  # no glancing: in a short run, its extra pass is better spent on more blocks
-  minus_p: 0.0
   max_source_positions: 128
   max_target_positions: 128
 
@@ -39,14 +37,14 @@ model:
   decoder_learned_pos: true
   layernorm_embedding: true
   share_all_embeddings: true
-  shift_decoder_input: true
+  causal_decoder: true
   previous_token_dim: 96
   dropout: 0.0
 
 criterion:
   _name: glat_loss
   label_smoothing: 0.1
-  slot_decay: 0.75
+  slot_decay: 0.9
 
 dataset:
   max_tokens: 1200
@@ -54,7 +52,7 @@ dataset:
   skip_invalid_size_inputs_valid_test: true  # the verifier may have more positions
 
 optimization:
-  max_update: 6000
+  max_update: 2000
   lr: [1.5e-3]
   clip_norm: 1.0
 
@@ -65,13 +63,13 @@ optimizer:
 
 lr_scheduler:
   _name: polynomial_decay
-  warmup_updates: 150
+  warmup_updates: 100
   total_num_update: ${optimization.max_update}
 
 checkpoint:
   save_dir: checkpoints/block_cpu
   best_checkpoint_metric: accepted_tokens
   maximize_best_checkpoint_metric: true
-  save_interval_updates: 1000
+  save_interval_updates: 250
   keep_interval_updates: 1
   no_epoch_checkpoints: true

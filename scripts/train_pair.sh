@@ -11,7 +11,7 @@ set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 raw=$(cd "$1" && pwd)
 src=${3:-en} tgt=${4:-de}
-: "${VOCAB_SIZE:=5000}" "${FIRST_UPDATES:=2500}" "${LONG_UPDATES:=4000}" "${DRAFTER_UPDATES:=6000}"
+: "${VOCAB_SIZE:=5000}" "${FIRST_UPDATES:=2500}" "${LONG_UPDATES:=2000}" "${DRAFTER_UPDATES:=2000}"
 mkdir -p "$2/models" "$2/done"
 cd "$2"
 

@@ -4,8 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spec_drafter.decoding.drafters.block import BlockDrafter
+from spec_drafter.decoding.verifier import Verifier
+from spec_drafter.loading.fairseq_models import FAIRSEQ_CONVENTIONS
 from spec_drafter.nn.padding import pad_rows
 from spec_drafter.text.vocabulary import EOS, PAD, UNK
+from spec_drafter.training.block_model import BlockModel
 from spec_drafter.training.masking import (
     fixed_prefixes,
     glance,
@@ -13,14 +16,14 @@ from spec_drafter.training.masking import (
     random_prefixes,
     right_pad,
 )
-from tests.support import tiny_block_network
+from tests.support import tiny_block_network, tiny_transformer
 
 BLOCK, POSITIONS = 4, 9
 NETWORK = tiny_block_network(
     12, block_size=BLOCK, max_target_positions=POSITIONS, src_embedding_copy=True
 )
-SHIFTED = tiny_block_network(
-    12, block_size=BLOCK, max_target_positions=POSITIONS, shift_decoder_input=True
+CAUSAL = tiny_block_network(
+    12, block_size=BLOCK, max_target_positions=POSITIONS, causal_decoder=True, previous_token_dim=5
 )
 CPU = torch.device("cpu")
 sentences = st.lists(st.integers(3, 11), max_size=POSITIONS - 1).map(lambda row: [*row, EOS])
@@ -46,10 +49,10 @@ def test_a_block_follows_the_prefix_and_is_scored_inside_the_sentence(batch):
         assert blocks.targets[i, blocks.scored[i]].tolist() == row[prefix : prefix + BLOCK]
 
 
-@pytest.mark.parametrize("network", [NETWORK, SHIFTED], ids=["published", "shifted"])
 @given(batch=examples)
 @torch.no_grad()
-def test_training_and_drafting_give_the_same_logits(network, batch):
+def test_training_and_drafting_give_the_same_logits(batch):
+    network = NETWORK
     sources = [row[::-1] for row, _ in batch]
     source, blocks = pad_rows(sources, PAD, CPU), masked(batch)
     states = network.decoder(blocks.inputs, blocks.present, network.encode(source, source != PAD))
@@ -85,13 +88,38 @@ def test_several_blocks_come_from_successive_parts_of_the_sentence():
     assert (random_prefixes(torch.full((50,), 12), 4) // 3).T.tolist() == [[0, 1, 2, 3]] * 50
 
 
+@given(batch=examples)
 @torch.no_grad()
-def test_a_shifted_input_is_the_verifiers():
-    source = torch.tensor([[4, 5, EOS]])
-    plain = tiny_block_network(12, block_size=BLOCK, max_target_positions=POSITIONS)
-    shifted = SHIFTED.decoder(torch.tensor([[7, 8, UNK, UNK]]), None, SHIFTED.encode(source, None))
-    by_hand = plain.decoder(torch.tensor([[EOS, 7, 8, UNK]]), None, plain.encode(source, None))
-    assert torch.equal(shifted, by_hand)
+def test_causal_blocks_in_one_pass_equal_each_block_alone(batch):
+    rows = [row for row, _ in batch]
+    target = pad_rows(rows, PAD, CPU)
+    prefixes = torch.tensor([[prefix, prefix // 2] for _, prefix in batch]).T
+    logits, targets, slots = BlockModel(CAUSAL, {})(target, target, prefixes, 0)
+
+    alone = []
+    for row, starts in zip(rows, prefixes.T.tolist(), strict=True):
+        source = CAUSAL.encode(torch.tensor([row]), None)
+        firsts = [(start, 0) for start in range(len(row))]
+        later = [(p, j) for p in starts for j in range(1, BLOCK) if p + j < len(row)]
+        for start, slot in firsts + later:
+            states = CAUSAL.decoder(torch.tensor([row[:start] + [UNK] * (slot + 1)]), None, source)
+            previous = torch.tensor([EOS, *row][start + slot])
+            alone.append((CAUSAL.decoder.predict(states[0, -1], previous), row[start + slot], slot))
+    wanted_logits, wanted_targets, wanted_slots = zip(*alone, strict=True)
+    assert (tuple(targets.tolist()), tuple(slots.tolist())) == (wanted_targets, wanted_slots)
+    torch.testing.assert_close(logits, torch.stack(wanted_logits), atol=1e-4, rtol=1e-4)
+
+
+@torch.no_grad()
+def test_with_the_verifiers_weights_a_causal_first_slot_is_the_verifiers():
+    verifier = tiny_transformer(12, no_scale_embedding=True)
+    network = tiny_block_network(12, block_size=BLOCK, causal_decoder=True)
+    network.load_state_dict(verifier.state_dict())
+    source = [4, 5, EOS]
+    drafted = BlockDrafter(network).start([source]).logits([[7, 8]])
+    verification = Verifier(verifier, FAIRSEQ_CONVENTIONS).start([source])
+    verified = verification.feed(torch.tensor([[EOS, 7, 8]]), [0])
+    torch.testing.assert_close(drafted[0, 0], verified[0, -1])
 
 
 def test_left_padding_moves_right():

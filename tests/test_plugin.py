@@ -44,7 +44,7 @@ PUBLISHED = f"""
     --src-embedding-copy --apply-bert-init --encoder-learned-pos --decoder-learned-pos
     --activation-fn gelu --label-smoothing 0.1 --clip-norm 5
 """
-SHORT_RUN = "--blocks-per-sentence 2 --shift-decoder-input --previous-token-dim 16 --slot-decay 0.8"
+SHORT_RUN = "--blocks-per-sentence 2 --causal-decoder --previous-token-dim 16 --slot-decay 0.8"
 RESET = "--reset-optimizer --reset-meters --reset-lr-scheduler --reset-dataloader"
 
 
@@ -104,9 +104,9 @@ def test_a_resumed_run_equals_an_uninterrupted_one(distilled, tmp_path):
 def test_glancing_falls_linearly_and_then_stays(distilled, tmp_path, monkeypatch):
     shares, forward = [], BlockModel.forward
 
-    def recording(self, source, blocks, glance_share):
-        shares.append(glance_share)
-        return forward(self, source, blocks, glance_share)
+    def recording(self, *inputs):
+        shares.append(inputs[-1])
+        return forward(self, *inputs)
 
     monkeypatch.setattr(BlockModel, "forward", recording)
     train(distilled, tmp_path, f"{TASK} {TINY_FLAGS} --total-up 2 --max-update 4")

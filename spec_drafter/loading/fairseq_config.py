@@ -116,7 +116,7 @@ def block_config(settings: Settings, source_size: int, target_size: int) -> Bloc
         mask_token=UNK,
         copy_source=copy_source,
         start_token=EOS,
-        shift_input=bool(settings.get("shift_decoder_input")),
+        causal=bool(settings.get("causal_decoder")),
         previous_token_width=settings.get("previous_token_dim", 0),
     )
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from spec_drafter.nn.cache import Memory
 from spec_drafter.nn.config import TransformerConfig
-from spec_drafter.nn.padding import padding_bias
+from spec_drafter.nn.padding import attention_bias, padding_bias
 from spec_drafter.nn.previous_token import PreviousTokenHead
 from spec_drafter.nn.transformer import Decoder, EncoderDecoder
 
@@ -19,7 +19,7 @@ class BlockConfig(TransformerConfig):
     mask_token: int
     copy_source: bool  # whether a mask is embedded as a mix of the source's embeddings
     start_token: int  # what precedes the first output token
-    shift_input: bool  # whether each position reads the token before it
+    causal: bool  # whether the decoder reads its input as a verifier does
     previous_token_width: int  # of the previous-token head, or 0 for none
 
 
@@ -41,19 +41,24 @@ class BlockDecoder(Decoder):
         width = config.decoder.width
         self.mask_token = config.mask_token
         self.start_token = config.start_token
-        self.shift_input = config.shift_input
+        self.causal = config.causal
         hidden = config.previous_token_width
         self.previous_token_head = PreviousTokenHead(width, hidden) if hidden else None
         self.copy_attn = nn.Linear(width, width, bias=False) if config.copy_source else None
 
     def forward(self, tokens: Tensor, present: Tensor | None, source: BlockSource) -> Tensor:
-        """[B, T] -> states [B, T, width]. Every position sees every `present` one.
-
-        The caller applies `predict` to the few states that it needs.
-        """
-        if self.shift_input:
-            tokens = self.preceding(tokens)
+        """[B, T] -> states [B, T, width]. The caller applies `predict` to the few that it needs."""
         positions = self.embed_positions.leading(tokens.size(1))
+        if not self.causal:
+            return self.states(tokens, positions, padding_bias(present, positions.dtype), source)
+        order = torch.arange(tokens.size(1), device=tokens.device)
+        bias = attention_bias(order <= order[:, None], positions.dtype)
+        return self.states(self.preceding(tokens), positions, bias, source)
+
+    def states(
+        self, tokens: Tensor, positions: Tensor, bias: Tensor | None, source: BlockSource
+    ) -> Tensor:
+        """`tokens` [B, T] at the embedded `positions`, seeing each other as `bias` allows."""
         x = self.embed_tokens(tokens)
         if self.copy_attn is not None:
             scores = self.copy_attn(positions) @ source.copy_keys  # [B, T, S], unscaled
@@ -61,9 +66,10 @@ class BlockDecoder(Decoder):
                 scores = scores + source.memory.bias[:, 0]
             copied = scores.softmax(-1) @ source.embeddings
             x = torch.where((tokens == self.mask_token)[..., None], copied, x)
-        bias = padding_bias(present, x.dtype)
+        x = self.enter(x + positions)
         for depth, layer in enumerate(self.layers):
-            x = x + positions if depth else self.enter(x + positions)
+            if depth and not self.causal:
+                x = x + positions
             x = layer(x, bias, source.memory.layers[depth], source.memory.bias)
         return self.leave(x)
 

@@ -22,8 +22,10 @@ from spec_drafter.loading.fairseq_config import (
 )
 from spec_drafter.loading.weights import from_fairseq, split_projections
 from spec_drafter.nn.block import BlockNetwork, BlockSource
+from spec_drafter.nn.padding import attention_bias
 from spec_drafter.text.vocabulary import PAD
 from spec_drafter.training.initialization import copy_stack, initialize_randomly
+from spec_drafter.training.layout import lay_out, with_first_slots
 from spec_drafter.training.masking import MaskedBlocks, glance, mask_blocks
 
 # Transformer flags that only matter in training. A checkpoint that has them still decodes.
@@ -53,9 +55,9 @@ class BlockModel(BaseFairseqModel):
             help="embed each mask as a learned mix of the source's embeddings",
         )
         parser.add_argument(
-            "--shift-decoder-input",
+            "--causal-decoder",
             action="store_true",
-            help="give each position the token before it, as in the verifier",
+            help="read the prefix as the verifier does, so that all its blocks train in one pass",
         )
         parser.add_argument(
             "--previous-token-dim",
@@ -100,13 +102,16 @@ class BlockModel(BaseFairseqModel):
         return self.network.config.encoder.max_positions, self.network.config.decoder.max_positions
 
     def forward(
-        self, source: Tensor, groups: list[MaskedBlocks], glance_share: float
+        self, source: Tensor, target: Tensor, prefixes: Tensor, glance_share: float
     ) -> tuple[Tensor, Tensor, Tensor]:
         """The logits [N, vocabulary], targets [N] and slots [N] of the N scored positions.
 
-        Each of `groups` has one block for each sentence, and all share one encoder pass.
+        A block follows each of `prefixes` [G, B], and all share one encoder pass.
         """
         encoded = self.network.encode(source, source != PAD)
+        if self.network.config.causal:
+            return self._in_one_pass(encoded, target, prefixes)
+        groups = [mask_blocks(target, group, self.network.config) for group in prefixes]
         if glance_share > 0:
             groups = [
                 glance(blocks, self._wrong_masks(encoded, blocks).sum(1), glance_share)
@@ -129,6 +134,20 @@ class BlockModel(BaseFairseqModel):
             emitted[rows] += (blocks.scored & ~missed).sum(1) + 1
             iterations[rows] += 1
         return iterations
+
+    def _in_one_pass(
+        self, encoded: BlockSource, target: Tensor, prefixes: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """A causal prefix does not depend on the masks after it, so blocks can share it."""
+        decoder, config = self.network.decoder, self.network.config
+        masks = lay_out(target, prefixes, range(1, config.block_size), config.start_token)
+        layout = with_first_slots(masks, target, config.start_token)
+        inputs = layout.previous.masked_fill(layout.slots > 0, config.mask_token)
+        bias = attention_bias(layout.visible[:, None], self.network.dtype)
+        states = decoder.states(inputs, decoder.embed_positions(layout.positions), bias, encoded)
+        scored = layout.scored
+        logits = decoder.predict(states[scored], layout.previous[scored])
+        return logits, layout.targets[scored], layout.slots[scored]
 
     def _scored_logits(self, encoded: BlockSource, groups: list[MaskedBlocks]) -> Tensor:
         decoder = self.network.decoder

@@ -14,7 +14,7 @@ from torch import Tensor
 from spec_drafter.errors import SpecDrafterError
 from spec_drafter.text.vocabulary import PAD
 from spec_drafter.training.block_model import BlockModel
-from spec_drafter.training.masking import fixed_prefixes, mask_blocks, random_prefixes, right_pad
+from spec_drafter.training.masking import fixed_prefixes, random_prefixes, right_pad
 
 Log = dict[str, Any]
 
@@ -41,7 +41,6 @@ class GlatLoss(FairseqCriterion):
     ) -> tuple[Tensor, int, Log]:
         source, target = right_pad(sample["net_input"]["src_tokens"]), right_pad(sample["target"])
         lengths = (target != PAD).sum(1)
-        config = model.network.config
         log: Log = {"ntokens": sample["ntokens"], "nsentences": len(target)}
 
         if model.training:
@@ -50,8 +49,7 @@ class GlatLoss(FairseqCriterion):
             prefixes = fixed_prefixes(lengths, sample["id"])[None]
             log["output_tokens"] = (lengths - 1).sum()
             log["iterations"] = model.count_iterations(source, target).sum()
-        groups = [mask_blocks(target, group, config) for group in prefixes]
-        logits, targets, slots = model(source, groups, sample.get("glance_share", 0.0))
+        logits, targets, slots = model(source, target, prefixes, sample.get("glance_share", 0.0))
 
         log_probs = F.log_softmax(logits, dim=-1, dtype=torch.float32)
         nll = F.nll_loss(log_probs, targets, reduction="none")

@@ -58,8 +58,10 @@ def distill(
         "--no-repeat-ngram-size": options.no_repeat_ngram_size,
         "--dtype": options.dtype,
     }
-    outputs = _decode_resumably(pipeline, valid + train, Journal(journal_path, job))
-    targets = [[*output, EOS] for output in outputs]
+    distinct = list(dict.fromkeys(map(tuple, valid + train)))
+    decoded = _decode_resumably(pipeline, [*map(list, distinct)], Journal(journal_path, job))
+    outputs = dict(zip(distinct, decoded, strict=True))
+    targets = [[*outputs[tuple(source)], EOS] for source in valid + train]
 
     source_lang, target_lang = tokenizer.languages
     for lang, vocabulary, rows in (
