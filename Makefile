@@ -31,6 +31,6 @@ $(VENV)/.decoding: pyproject.toml constraints.txt | $(BIN)/python
 $(VENV)/.everything: pyproject.toml constraints.txt | $(BIN)/python
 	@$(BIN)/python -c 'import sys; sys.version_info >= (3, 11) or sys.exit("pip has a fairseq for Python 3.11 and 3.12 only; for 3.10, use environment.yml")'
 	@echo "Installing into $(VENV). The first time, fairseq compiles for about four minutes."
-	$(PIP_INSTALL) --editable '.[dev,fairseq,hf,text]'
+	$(PIP_INSTALL) --editable '.[dev,errant,fairseq,hf,text]'
 	ln -sfn "$(CURDIR)/spec_drafter" "$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/spec_drafter"
 	touch $@ $(VENV)/.decoding

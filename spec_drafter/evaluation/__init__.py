@@ -1,0 +1,1 @@
+"""Quality scores of decoded text. Scoring does not import torch."""

@@ -1,0 +1,40 @@
+"""The BLEU of WMT14 En-De papers: unsmoothed, on Moses tokens, with compounds split at hyphens."""
+
+import re
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from sacrebleu.metrics.bleu import BLEU
+
+from spec_drafter.errors import import_extra
+from spec_drafter.evaluation.metrics.base import Metric, Score
+from spec_drafter.evaluation.references import References
+
+# Matches do not overlap, so `a-b-c` is split only once. Published scores share that quirk.
+_HYPHEN = re.compile(r"(\S)-(\S)")
+
+
+class CompoundBleu(Metric):
+    def __init__(self, references: References) -> None:
+        texts = references.require_texts("compound-bleu")
+        sacremoses = import_extra("sacremoses", "text")
+        self._tokenizer = sacremoses.MosesTokenizer("de")
+        self._unescape = sacremoses.MosesDetokenizer("de").unescape_xml
+        self._bleu = BLEU(
+            tokenize="none",
+            smooth_method="none",
+            force=True,  # no warning that the text is tokenised
+            references=[[self._split(line) for line in lines] for lines in texts],
+        )
+
+    def score(self, hypotheses: Sequence[str]) -> Score:
+        result = self._bleu.corpus_score([self._split(line) for line in hypotheses], None)
+        signature = f"{self._bleu.get_signature()}|split:de|sacremoses:{version('sacremoses')}"
+        details = {"hypothesis_length": result.sys_len, "reference_length": result.ref_len}
+        return Score(result.score, signature, details)
+
+    def _split(self, line: str) -> str:
+        # A fairseq model's output may be in Moses's form already, whose marks must not be split.
+        plain = self._unescape(line).replace(" @-@ ", "-")
+        tokenized = self._tokenizer.tokenize(plain, escape=False, return_str=True)
+        return _HYPHEN.sub(r"\1 ##AT##-##AT## \2", tokenized)

@@ -1,0 +1,64 @@
+"""GLEU as JFLEG uses it (Napoles et al. 2016): BLEU, with a penalty for errors left in."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from spec_drafter.evaluation.metrics.base import Metric, Score
+from spec_drafter.evaluation.references import References
+
+ORDER = 4
+DRAWS = 500
+
+Ngrams = list[Counter[tuple[str, ...]]]  # by order
+
+
+class Gleu(Metric):
+    """The mean over corpora that each draw one reference for every sentence."""
+
+    compares_tokens = True
+
+    def __init__(self, references: References) -> None:
+        self._texts = references.require_texts("gleu")
+        self._sources = references.require_sources("gleu")
+
+    def score(self, hypotheses: Sequence[str]) -> Score:
+        rows = []
+        for lines in zip(self._sources, hypotheses, *self._texts, strict=True):
+            source, hypothesis, *references = map(_ngrams, lines)
+            rows.append([_statistics(source, hypothesis, reference) for reference in references])
+        table = np.array(rows)  # [sentence, reference, statistic]
+        sentences = np.arange(len(table))
+        random = np.random.RandomState(0)  # unlike a Generator, the same in every NumPy version
+        scores = [
+            _gleu(table[sentences, random.randint(len(self._texts), size=len(table))].sum(axis=0))
+            for _ in range(DRAWS)
+        ]
+        signature = f"nrefs:{len(self._texts)}|order:{ORDER}|draws:{DRAWS}"
+        return Score(float(np.mean(scores)), signature, {"deviation": float(np.std(scores))})
+
+
+def _ngrams(line: str) -> Ngrams:
+    words = line.split()
+    return [
+        Counter(tuple(words[i : i + n]) for i in range(len(words) - n + 1))
+        for n in range(1, ORDER + 1)
+    ]
+
+
+def _statistics(source: Ngrams, hypothesis: Ngrams, reference: Ngrams) -> list[int]:
+    """The reference's length, the hypothesis's n-grams by order, and its credit by order."""
+    credits = []
+    for given, written, wanted in zip(source, hypothesis, reference, strict=True):
+        left_in = sum(count for ngram, count in (written & given).items() if ngram not in wanted)
+        credits.append(max((written & wanted).total() - left_in, 0))
+    return [reference[0].total(), *(written.total() for written in hypothesis), *credits]
+
+
+def _gleu(statistics: np.ndarray) -> float:
+    reference_length, totals, credits = statistics[0], *np.split(statistics[1:], 2)
+    if not credits.all():
+        return 0.0
+    brevity = min(1 - reference_length / totals[0], 0)
+    return float(100 * np.exp(brevity + np.log(credits / totals).mean()))

@@ -1,0 +1,82 @@
+"""What hypotheses are scored against, read from files and checked to line up."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from spec_drafter.errors import SpecDrafterError
+from spec_drafter.evaluation.m2_format import AnnotatedSentence, is_m2, parse_m2
+from spec_drafter.options import StrPath
+from spec_drafter.text.lines import read_lines
+
+
+@dataclass(frozen=True)
+class References:
+    name: str  # of the first file, for messages
+    texts: list[list[str]] = field(default_factory=list)  # [reference][sentence]
+    annotated: list[AnnotatedSentence] = field(default_factory=list)
+    sources: list[str] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.annotated or self.texts[0])
+
+    def require_count(self, name: StrPath, count: int, unit: str = "lines") -> None:
+        if count != len(self):
+            raise SpecDrafterError(f"{name} has {count} {unit}, but {self.name} has {len(self)}")
+
+    def require_texts(self, metric: str) -> list[list[str]]:
+        if not self.texts:
+            raise SpecDrafterError(f"{metric} needs a plain text --reference; {self.name} is M2")
+        return self.texts
+
+    def require_sources(self, metric: str) -> list[str]:
+        if not self.sources:
+            raise SpecDrafterError(f"{metric} needs --source, the uncorrected sentences")
+        return self.sources
+
+
+def read_references(paths: Sequence[StrPath], source: StrPath | None = None) -> References:
+    """Each file is plain text or M2. M2 files bring their own sources, and pool annotators."""
+    texts: list[tuple[str, list[str]]] = []
+    m2_files: list[tuple[str, list[AnnotatedSentence]]] = []
+    for name in map(str, paths):
+        lines = read_lines(name)
+        if not any(line.strip() for line in lines):
+            raise SpecDrafterError(f"{name}: no sentences in the file")
+        if is_m2(name, lines):
+            m2_files.append((name, parse_m2(lines, name)))
+        else:
+            texts.append((name, lines))
+
+    first, annotated = m2_files[0] if m2_files else (texts[0][0], [])
+    references = References(
+        first,
+        [lines for _, lines in texts],
+        list(annotated),
+        _sources_of(annotated) if source is None else read_lines(source),
+    )
+    for name, lines in texts:
+        references.require_count(name, len(lines))
+    if source is not None:
+        references.require_count(source, len(references.sources))
+        if annotated:
+            _require_same_sources(references, source, references.sources)
+    for name, others in m2_files[1:]:
+        references.require_count(name, len(others), "sentences")
+        _require_same_sources(references, name, _sources_of(others))
+        references.annotated[:] = [
+            AnnotatedSentence(ours.source, ours.annotators + theirs.annotators)
+            for ours, theirs in zip(references.annotated, others, strict=True)
+        ]
+    return references
+
+
+def _sources_of(annotated: list[AnnotatedSentence]) -> list[str]:
+    return [" ".join(sentence.source) for sentence in annotated]
+
+
+def _require_same_sources(references: References, name: StrPath, sources: list[str]) -> None:
+    for number, (source, sentence) in enumerate(zip(sources, references.annotated, strict=True), 1):
+        if tuple(source.split()) != sentence.source:
+            raise SpecDrafterError(
+                f"{name}: source sentence {number} differs from that of {references.name}"
+            )
