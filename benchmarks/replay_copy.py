@@ -23,7 +23,7 @@ Propose = Callable[[list[int]], list[int]]  # the output so far -> a draft
 
 def copy_rule(source: list[int]) -> Propose:
     drafting = CopyDrafting(CopyDrafter(list, None), [source], sys.maxsize, torch.device("cpu"))
-    return lambda output: drafting.propose([output])[0].tolist()
+    return lambda output: drafting.propose([output], None).tokens[0].tolist()
 
 
 def unique_suffix_rule(source: list[int]) -> Propose:

@@ -20,6 +20,7 @@ task:
   init_decoder_from: null
   block_size: 6
   blocks_per_sentence: 4
+  cpu_mixed_precision: true
   max_source_positions: 128
   max_target_positions: 128
 

@@ -9,7 +9,8 @@ import argparse
 import random
 from pathlib import Path
 
-from spec_drafter.text.lines import join_lines, open_output, read_lines
+from spec_drafter.text.lines import read_lines
+from spec_drafter.text.output import join_lines, open_output
 
 Pair = tuple[str, str]
 

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from omegaconf import DictConfig, ListConfig
 
-from spec_drafter.text.lines import open_output
+from spec_drafter.text.output import open_output
 from spec_drafter.training.resuming import allow_fairseq_checkpoints
 
 NEUTRAL_PATHS = {
@@ -53,6 +53,8 @@ def main() -> None:
     halves: dict[tuple[int, torch.Size], torch.Tensor] = {}  # tied weights are stored once
     weights = {
         name: halves.setdefault((tensor.data_ptr(), tensor.shape), tensor.half())
+        if tensor.is_floating_point()
+        else tensor
         for name, tensor in state["model"].items()
     }
     stripped = {

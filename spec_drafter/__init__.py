@@ -9,10 +9,29 @@ from typing import TYPE_CHECKING, Any
 from spec_drafter.errors import SpecDrafterError
 
 if TYPE_CHECKING:
-    from spec_drafter.api import Generator, Result, Statistics, load
+    from spec_drafter.api import (
+        Controller,
+        Generator,
+        Output,
+        Result,
+        Sentence,
+        Statistics,
+        Steering,
+        load,
+    )
 
 __version__ = "0.1.0"
-__all__ = ["Generator", "Result", "SpecDrafterError", "Statistics", "load"]
+__all__ = [
+    "Controller",
+    "Generator",
+    "Output",
+    "Result",
+    "Sentence",
+    "SpecDrafterError",
+    "Statistics",
+    "Steering",
+    "load",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,50 +1,104 @@
 """The Python interface."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from tqdm import tqdm
 
 from spec_drafter.decoding.assembly import verified_pipeline
-from spec_drafter.decoding.pipeline import Pipeline
+from spec_drafter.decoding.controllers import Controller, ControllerFactory, Sentence, Steering
+from spec_drafter.decoding.pipeline import Output, Pipeline
+from spec_drafter.decoding.sources import Line
 from spec_drafter.decoding.statistics import Statistics, summarize
+from spec_drafter.errors import SpecDrafterError
 from spec_drafter.options import Options, StrPath
+from spec_drafter.text.jobs import windows
 
-__all__ = ["Generator", "Result", "Statistics", "load"]
+__all__ = [
+    "Controller",
+    "Generator",
+    "Output",
+    "Result",
+    "Sentence",
+    "Statistics",
+    "Steering",
+    "load",
+]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
-    texts: list[str]  # one for each input line, in order
+    outputs: list[Output]  # in the order of the lines; `nbest` for each
     statistics: Statistics
+
+    @property
+    def texts(self) -> list[str]:
+        return [output.text for output in self.outputs]
 
 
 class Generator:
-    """A loaded verifier and drafter. `load` makes one."""
+    """A loaded verifier and drafter. `load` makes one, and several threads can share it."""
 
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
 
     def generate(
-        self, lines: Iterable[str], *, name: str = "input", progress: bool = False
+        self,
+        lines: Iterable[str],
+        *,
+        prefixes: Iterable[str] | None = None,
+        controller: ControllerFactory | None = None,
+        scores: bool = False,
+        name: str = "input",
+        progress: bool = False,
     ) -> Result:
         """Decode each line.
 
-        Errors refer to the lines as `name`. `progress` draws a bar if stderr is a terminal.
+        Each output starts with its text in `prefixes`. `controller` makes each line's controller,
+        and `scores` adds the verifier's log-probabilities. Errors refer to the lines as `name`.
+        `progress` draws a bar if stderr is a terminal.
         """
-        if isinstance(lines, str):
-            raise TypeError("generate() takes a list of lines, not one string")
-        started = time.perf_counter()
-        sources = self._pipeline.encode(list(lines), name)
+        started, pipeline = time.perf_counter(), self._pipeline
+        numbered, reader = _numbered(lines, prefixes), pipeline.reader(name)
+        hypotheses = pipeline.start(numbered, reader, controller)
         if progress:
-            with tqdm(total=len(sources), unit="line", disable=None, leave=False) as bar:
-                hypotheses = self._pipeline.decode(sources, bar.update)
+            with tqdm(total=len(hypotheses), unit="line", disable=None, leave=False) as bar:
+                pipeline.finish(hypotheses, scores, bar.update)
         else:
-            hypotheses = self._pipeline.decode(sources)
-        texts = [self._pipeline.text(hypothesis) for hypothesis in hypotheses]
-        return Result(texts=texts, statistics=summarize(hypotheses, time.perf_counter() - started))
+            pipeline.finish(hypotheses, scores)
+        outputs = pipeline.outputs(hypotheses, numbered, name)
+        return Result(outputs=outputs, statistics=summarize(outputs, time.perf_counter() - started))
+
+    def stream(
+        self,
+        lines: Iterable[str],
+        *,
+        prefixes: Iterable[str] | None = None,
+        controller: ControllerFactory | None = None,
+        scores: bool = False,
+        name: str = "input",
+    ) -> Iterator[Output]:
+        """Like `generate`, but yields a line's whole output so far whenever tokens are accepted.
+
+        Lines in a batch take turns, and each one's last output is `finished`.
+        """
+        pipeline = self._pipeline
+        numbered, reader = _numbered(lines, prefixes), pipeline.reader(name)
+        for batch in windows(numbered, pipeline.options.batch_size):
+            for changed in pipeline.advance(pipeline.start(batch, reader, controller), scores):
+                yield from pipeline.outputs(changed, batch, name)
+
+
+def _numbered(lines: Iterable[str], prefixes: Iterable[str] | None) -> list[Line]:
+    if isinstance(lines, str) or isinstance(prefixes, str):
+        raise TypeError("expected a list of lines, not one string")
+    lines = list(lines)
+    prefixes = [""] * len(lines) if prefixes is None else list(prefixes)
+    if len(prefixes) != len(lines):
+        raise SpecDrafterError(f"there are {len(lines)} lines, but {len(prefixes)} prefixes")
+    return [Line(place, *pair) for place, pair in enumerate(zip(lines, prefixes, strict=True))]
 
 
 def load(verifier: StrPath, drafter: StrPath | None = None, **options: Any) -> Generator:

@@ -1,8 +1,10 @@
+import os
+
 import pytest
 import torch
 from hypothesis import settings
 
-from tests.support import REFERENCE
+from tests.support import REFERENCE, TEST_INPUT, VERIFIER
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -12,6 +14,22 @@ torch.set_num_threads(1)  # the models are too small to gain from more
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("no CUDA device")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_graph_cache(tmp_path_factory):
+    os.environ["SPEC_DRAFTER_CACHE"] = str(tmp_path_factory.mktemp("graphs"))
+
+
+@pytest.fixture(scope="session")
+def distilled(tmp_path_factory):
+    """The toy corpus as the reference verifier translates it. It validates on the test input."""
+    from spec_drafter.cli import main
+
+    folder = tmp_path_factory.mktemp("distilled")
+    files = f"--input {REFERENCE}/text/train.en --valid-input {TEST_INPUT} --output {folder}"
+    assert main(f"distill --verifier {VERIFIER} -s en -t de {files}".split()) == 0
+    return folder
 
 
 @pytest.fixture(scope="session")

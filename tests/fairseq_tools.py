@@ -1,7 +1,11 @@
 """fairseq's own commands, run in this process to save its start-up time."""
 
+import os
 import shlex
+import socket
+import subprocess
 import sys
+from pathlib import Path
 from unittest.mock import patch
 
 import torch
@@ -64,3 +68,23 @@ def generate(data, checkpoint, results, flags="", field="H", subset="test"):
 
 def read(checkpoint):
     return torch.load(checkpoint, weights_only=True)
+
+
+def command(cwd, program, *args):
+    """Run an installed program in a process of its own, and return all that it printed."""
+    done = subprocess.run(
+        [Path(sys.executable).with_name(program), *map(str, args)],
+        cwd=cwd,
+        env=os.environ | {"OMP_NUM_THREADS": "1"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr[-3000:]
+    return done.stdout + done.stderr
+
+
+def two_workers():
+    """torchrun's flags for two workers that meet on a free loopback port."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    return ["--nproc-per-node", 2, "--master-addr", "127.0.0.1", "--master-port", port]

@@ -4,8 +4,13 @@ from pathlib import Path
 
 import torch
 
+from spec_drafter.decoding.drafters.base import Draft
+from spec_drafter.decoding.drafters.block import BlockDrafter
+from spec_drafter.decoding.hypothesis import NO_TOKEN
+from spec_drafter.decoding.loop import Decoder
 from spec_drafter.loading.fairseq_config import block_config, transformer_config
 from spec_drafter.nn.block import BlockNetwork
+from spec_drafter.nn.padding import pad_rows
 from spec_drafter.nn.transformer import Transformer
 
 ROOT = Path(__file__).parent.parent
@@ -56,3 +61,23 @@ def tiny_block_network(vocab_size, seed=0, **settings):
     network = BlockNetwork(block_config(TINY | settings, vocab_size, vocab_size))
     scramble(network.named_parameters(), seed, gain=0.7)
     return network.eval()
+
+
+def decode(verifier, drafter, sources, **settings):
+    return Decoder(verifier, drafter, **{"batch_size": len(sources)} | settings).decode(sources)
+
+
+def as_draft(rows):
+    tokens = pad_rows(rows, NO_TOKEN, torch.device("cpu"))
+    return Draft(tokens, torch.full(tokens.shape, 0.9))
+
+
+def block_logits(network, source, output):
+    """[K, vocabulary]: what a block drafter without a previous-token head chooses from."""
+    drafter = BlockDrafter(network)
+    states = drafter.states(drafter.start([source]).inputs([output]))
+    return network.decoder.output_projection(states)[0]
+
+
+def iterations(hypotheses):
+    return [step for hypothesis in hypotheses for step in hypothesis.iterations]

@@ -1,6 +1,7 @@
 """`generate` and the Python API, as users call them."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -17,7 +18,7 @@ SOURCES, GREEDY = lines_of(TEST_INPUT), expected("greedy")
 def test_stdin_to_stdout_keeps_blank_lines_in_place_in_any_locale():
     text = f"\n{SOURCES[0]}\n \t\n{SOURCES[1]}"
     command = [sys.executable, "-m", "spec_drafter", *GENERATE]
-    ascii_only = {"LC_ALL": "C", "PYTHONIOENCODING": "ascii"}
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONIOENCODING": "ascii"}
     done = subprocess.run(
         command, input=text.encode(), capture_output=True, env=ascii_only, check=True
     )
@@ -116,11 +117,11 @@ def test_devices_and_precisions(device, dtype):
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="no oneDNN")
 def test_packed_weights_give_the_same_output(monkeypatch):
-    from spec_drafter.backends import cpu
+    from spec_drafter.backends import linear
 
-    monkeypatch.setattr(cpu, "MIN_PACKED_WEIGHTS", 0)
+    monkeypatch.setattr(linear, "MIN_PACKED_WEIGHTS", 0)
     monkeypatch.delattr(torch.nn.Linear, "forward")  # so an unpacked layer would fail
-    result = spec_drafter.load(VERIFIER, DRAFTER).generate(SOURCES)
+    result = spec_drafter.load(VERIFIER, DRAFTER, backend="torch", block_size=6).generate(SOURCES)
     assert (result.texts, result.statistics.avg_iterations) == (GREEDY, 5.275)
 
 

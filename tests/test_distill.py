@@ -49,9 +49,9 @@ def test_an_interrupted_run_goes_on_to_the_same_files(cli, tmp_path, monkeypatch
     monkeypatch.setattr(Pipeline, "decode", interrupted_once)
     assert cli(*command, tmp_path / "resumed")[0] == 130
     with (tmp_path / "resumed/distill.jsonl").open("a") as journal:
-        journal.write("[32,[7,1")  # as a kill in mid-write leaves it
+        journal.write("[7,1")  # as a kill in mid-write leaves it
     assert cli(*command, tmp_path / "resumed")[0] == 0
-    assert sizes == [32, 8, 8]
+    assert sizes == [16, 24, 16, 8]
     assert contents(tmp_path / "resumed") == contents(tmp_path / "whole")
 
 

@@ -9,23 +9,30 @@ from hypothesis import strategies as st
 
 import spec_drafter
 from spec_drafter import SpecDrafterError
-from spec_drafter.decoding.acceptance import strict
 from spec_drafter.decoding.drafters.alignment import Alignment
 from spec_drafter.decoding.drafters.autoregressive import EarlyExitDrafter, SmallModelDrafter
 from spec_drafter.decoding.drafters.base import NoDrafter
 from spec_drafter.decoding.drafters.copy import CopyDrafter, SourceAsOutput
 from spec_drafter.decoding.drafters.fallback import FallbackDrafter
 from spec_drafter.decoding.hypothesis import NO_TOKEN
-from spec_drafter.decoding.loop import decode
-from spec_drafter.decoding.statistics import summarize
 from spec_drafter.decoding.verifier import Verifier
 from spec_drafter.loading.fairseq_models import FAIRSEQ_CONVENTIONS
+from spec_drafter.loading.model import Model
 from spec_drafter.loading.names import load_model
 from spec_drafter.options import Options
 from spec_drafter.text.tokenizer import FairseqTokenizer
 from spec_drafter.text.vocabulary import EOS, Vocabulary
 from tests.hf_models import save_model
-from tests.support import DRAFTER, TEST_INPUT, VERIFIER, expected, lines_of, tiny_transformer
+from tests.support import (
+    DRAFTER,
+    TEST_INPUT,
+    VERIFIER,
+    decode,
+    expected,
+    iterations,
+    lines_of,
+    tiny_transformer,
+)
 
 SOURCES = [[a, b, 8, a, EOS][-a:] for a in range(3, 9) for b in range(3, 6)]
 
@@ -37,7 +44,7 @@ def verifier(seed=0, **settings):
 @pytest.mark.parametrize("drafter", ["copy", "self:1", VERIFIER, f"copy,{DRAFTER}", "copy,self:1"])
 @pytest.mark.parametrize("batch_size", [1, 16])
 def test_output_is_the_published_greedy_one(drafter, batch_size):
-    result = spec_drafter.load(VERIFIER, drafter, batch_size=batch_size).generate(
+    result = spec_drafter.load(VERIFIER, drafter, batch_size=batch_size, block_size=4).generate(
         lines_of(TEST_INPUT)
     )
     assert result.texts == expected("greedy")
@@ -59,15 +66,15 @@ def test_output_is_the_published_greedy_one(drafter, batch_size):
 def test_copying_realigns_after_an_edit(output, next_word):
     words = ["he", "go", "to", "the", "shop", "and", "she", "go", "to", "the", "park", ".", "</s>"]
     alignment = Alignment([words.index(word) for word in words])
-    alignment.extend([words.index(word) if word in words else 99 for word in output.split()])
+    alignment.follow([words.index(word) if word in words else 99 for word in output.split()])
     assert words[alignment.cursor] == next_word
 
 
 def test_a_distant_match_is_trusted_from_its_second_token():
     alignment = Alignment(range(500))
-    alignment.extend([0, 1, 400])
+    alignment.follow([0, 1, 400])
     assert (alignment.cursor, alignment.match_length) == (3, 0)
-    alignment.extend([401])
+    alignment.follow([0, 1, 400, 401])
     assert (alignment.cursor, alignment.match_length) == (402, 2)
 
 
@@ -75,7 +82,7 @@ def test_a_distant_match_is_trusted_from_its_second_token():
 def test_an_unedited_prefix_keeps_its_place_among_repeats(source, data):
     length = data.draw(st.integers(0, len(source)))
     alignment = Alignment([*source, EOS])
-    alignment.extend(source[:length])
+    alignment.follow(source[:length])
     assert (alignment.cursor, alignment.match_length) == (length, length)
 
 
@@ -84,7 +91,7 @@ def test_copy_skips_the_prefix_and_maps_between_dictionaries(tmp_path):
     (tmp_path / "target").write_text("b 1\na 1\n")
     source, target = Vocabulary(tmp_path / "source"), Vocabulary(tmp_path / "target")
     tokenizer = FairseqTokenizer(source, target, Options())
-    as_output = SourceAsOutput(tokenizer, FAIRSEQ_CONVENTIONS, "fix: ")
+    as_output = SourceAsOutput(Model(None, tokenizer, FAIRSEQ_CONVENTIONS), "fix: ")
     assert as_output(tokenizer.encode("fix: a b c")) == target.encode("a b <unk> </s>")
 
 
@@ -99,7 +106,7 @@ def test_copy_skips_the_prefix_and_maps_between_dictionaries(tmp_path):
 )
 def test_copy_leaves_out_the_sources_special_tokens(tmp_path, family, options, first):
     model = load_model(save_model(tmp_path, family), Options(**options))
-    copy = SourceAsOutput(model.tokenizer, model.conventions, "the king ")
+    copy = SourceAsOutput(model, "the king ")
     symbols = [
         model.tokenizer.target_symbols[t] for t in copy(model.tokenizer.encode("the king has"))
     ]
@@ -110,55 +117,59 @@ def test_copy_leaves_out_the_sources_special_tokens(tmp_path, family, options, f
 def test_copy_drafts_the_rest_of_the_source_or_a_block():
     sources, outputs = [[4, 5, 6, 7, EOS], [8, EOS]], [[4], []]
     verification = verifier().start(sources)
-    whole = CopyDrafter(list, None).start(sources, verification).propose(outputs)
+    whole = CopyDrafter(list, None).start(sources, verification).propose(outputs, None).tokens
     assert whole.tolist() == [[5, 6, 7, EOS], [8, EOS, NO_TOKEN, NO_TOKEN]]
-    assert CopyDrafter(list, 1).start(sources, verification).propose(outputs).tolist() == [[5], [8]]
+    assert CopyDrafter(list, 1).start(sources, verification).propose(
+        outputs, None
+    ).tokens.tolist() == [[5], [8]]
 
 
 @torch.inference_mode()
 def test_a_list_copies_after_a_long_match_and_otherwise_asks_the_model():
     sources, outputs = [[4, 5, 6, 7, EOS]] * 2, [[8, 5, 6], [8, 8, 6]]
-    verification, model = verifier().start(sources), SmallModelDrafter(verifier(1), 3, 8)
+    verification, model = verifier().start(sources), SmallModelDrafter(verifier(1), 3, 9)
     both = FallbackDrafter(CopyDrafter(list, None, min_match=2), model)
-    asked = model.start(sources, verification).propose(outputs)[1].tolist()
-    assert both.start(sources, verification).propose(outputs).tolist() == [
+    asked = model.start(sources, verification).propose(outputs, None).tokens[1].tolist()
+    assert both.start(sources, verification).propose(outputs, None).tokens.tolist() == [
         [7, EOS, NO_TOKEN],
         asked,
     ]
 
 
 def test_a_model_that_drafts_for_itself_is_always_right():
-    model = Verifier(verifier().network, replace(FAIRSEQ_CONVENTIONS, banned=(), min_len=0), 13)
-    for drafter in (SmallModelDrafter(model, 3, 8), EarlyExitDrafter(layers=2, block_size=3)):
-        for hypothesis in decode(model, drafter, strict, SOURCES):
+    model = Verifier(
+        tiny_transformer(9).double(), replace(FAIRSEQ_CONVENTIONS, banned=(), min_len=0), 13
+    )
+    for drafter in (SmallModelDrafter(model, 3, 9), EarlyExitDrafter(model.step, 3)):
+        for hypothesis in decode(model, drafter, SOURCES):
             assert all(step.accepted == 3 for step in hypothesis.iterations[:-1])
 
 
 @torch.inference_mode()
 def test_a_small_model_forgets_its_rejected_drafts():
-    drafter, sources = SmallModelDrafter(verifier(), 4, 8), SOURCES[:3]
+    drafter, sources = SmallModelDrafter(verifier(), 4, 9), SOURCES[:3]
     drafting, outputs = drafter.start(sources, None), [[], [], []]
     for _ in range(3):
-        draft = drafting.propose(outputs).tolist()
-        assert draft == drafter.start(sources, None).propose(outputs).tolist()
+        draft = drafting.propose(outputs, None).tokens.tolist()
+        assert draft == drafter.start(sources, None).propose(outputs, None).tokens.tolist()
         outputs = [output + draft[row][:row] + [5] for row, output in enumerate(outputs)]
 
 
 def test_self_drafting_runs_only_its_layers_and_leaves_the_output_alone():
     model, calls = verifier(), []
-    greedy = decode(model, NoDrafter(torch.device("cpu")), strict, SOURCES[:1])
-    for depth, layer in enumerate(model.network.decoder.layers):
+    greedy = decode(model, NoDrafter(torch.device("cpu")), SOURCES[:1])
+    for depth, layer in enumerate(model.step.layers):
         layer.register_forward_hook(lambda *_, depth=depth: calls.append(depth))
-    drafted = decode(model, EarlyExitDrafter(layers=1, block_size=3), strict, SOURCES[:1])
+    drafted = decode(model, EarlyExitDrafter(model.step.first_layers(1), 3), SOURCES[:1])
     assert drafted[0].tokens == greedy[0].tokens
-    assert calls == [0, 0, 0, 0, 1] * summarize(drafted, 1).iterations
+    assert calls == [0, 0, 0, 0, 1] * len(iterations(drafted))
 
 
 def test_a_small_model_with_fewer_positions_only_costs_speed():
     model = verifier()
-    small = SmallModelDrafter(verifier(1, max_source_positions=2, max_target_positions=4), 6, 8)
-    greedy = decode(model, NoDrafter(torch.device("cpu")), strict, SOURCES)
-    assert [h.tokens for h in decode(model, small, strict, SOURCES)] == [h.tokens for h in greedy]
+    small = SmallModelDrafter(verifier(1, max_source_positions=2, max_target_positions=4), 6, 9)
+    greedy = decode(model, NoDrafter(torch.device("cpu")), SOURCES)
+    assert [h.tokens for h in decode(model, small, SOURCES)] == [h.tokens for h in greedy]
 
 
 @pytest.mark.parametrize(

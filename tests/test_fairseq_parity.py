@@ -7,15 +7,22 @@ import pytest
 import torch
 
 import spec_drafter
-from spec_drafter.decoding.acceptance import strict
 from spec_drafter.decoding.assembly import verified_pipeline
-from spec_drafter.decoding.loop import decode
 from spec_drafter.decoding.verifier import Verifier
 from spec_drafter.loading.checkpoint import read_checkpoint
 from spec_drafter.loading.fairseq_models import FAIRSEQ_CONVENTIONS, load_transformer
 from spec_drafter.options import Options
 from tests.fairseq_tools import TINY_FLAGS, generate, preprocess, read, train
-from tests.support import DRAFTER, TEST_INPUT, VERIFIER, expected, lines_of, scramble
+from tests.support import (
+    DRAFTER,
+    TEST_INPUT,
+    VERIFIER,
+    as_draft,
+    decode,
+    expected,
+    lines_of,
+    scramble,
+)
 
 MAX_LEN = 12
 PRE_NORM = "--encoder-normalize-before --decoder-normalize-before"
@@ -47,14 +54,14 @@ def assert_parity(data, path, tmp_path, max_len=MAX_LEN):
     options = {"max_len": max_len, "keep_bpe": True, "batch_size": 16}
     assert spec_drafter.load(path, **options).generate(lines_of(TEST_INPUT)).texts == wanted
 
-    one_by_one = spec_drafter.load(path, **options | {"batch_size": 1})  # runs as graphs
+    one_by_one = spec_drafter.load(path, **options | {"batch_size": 1, "backend": "torch"})
     assert one_by_one.generate(lines_of(TEST_INPUT)).texts == wanted
 
     pipeline = verified_pipeline(path, "none", Options(**options))
     verifier = Verifier(load_transformer(read_checkpoint(path)), FAIRSEQ_CONVENTIONS, max_len)
     sources = pipeline.encode(lines_of(TEST_INPUT), "test")
     drafter = NoisyOracle(pipeline.decode(sources))
-    hypotheses = decode(verifier, drafter, strict, sources)
+    hypotheses = decode(verifier, drafter, sources)
     assert [pipeline.text(hypothesis) for hypothesis in hypotheses] == wanted
     assert any(step.accepted > 1 for hypothesis in hypotheses for step in hypothesis.iterations)
 
@@ -71,9 +78,9 @@ class NoisyOracle:
     def start(self, sources, verification):
         return self
 
-    def propose(self, outputs):
+    def propose(self, outputs, draw):
         pairs = zip(self.rows, outputs, strict=True)
-        return torch.tensor([row[len(output) : len(output) + 4] for row, output in pairs])
+        return as_draft([row[len(output) : len(output) + 4] for row, output in pairs])
 
     def keep(self, rows):
         self.rows = [self.rows[row] for row in rows]

@@ -8,18 +8,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spec_drafter import SpecDrafterError
-from spec_drafter.decoding.acceptance import acceptance_rule, strict
+from spec_drafter.decoding.acceptance import greedy_rule
 from spec_drafter.decoding.drafters.base import NoDrafter
 from spec_drafter.decoding.drafters.block import BlockDrafter
-from spec_drafter.decoding.hypothesis import NO_TOKEN
-from spec_drafter.decoding.loop import decode
-from spec_drafter.decoding.statistics import summarize
+from spec_drafter.decoding.hypothesis import NO_TOKEN, Hypothesis
+from spec_drafter.decoding.loop import Decoder
+from spec_drafter.decoding.sizing import AutoSizer, Sizer
 from spec_drafter.decoding.verifier import Verifier
 from spec_drafter.loading.fairseq_models import FAIRSEQ_CONVENTIONS
-from spec_drafter.nn.cache import Cache
-from spec_drafter.nn.padding import pad_rows
+from spec_drafter.nn.padding import pad_and_mask
 from spec_drafter.text.vocabulary import EOS, PAD, UNK
-from tests.support import tiny_block_network, tiny_transformer
+from tests.support import as_draft, decode, iterations, tiny_block_network, tiny_transformer
 
 VOCABULARY, POSITIONS = 9, 14
 CPU = torch.device("cpu")
@@ -34,14 +33,12 @@ SOURCES = [[EOS], [4, EOS], *([a, b, 8, a, EOS][-a:] for a in range(3, 9) for b 
 @torch.inference_mode()
 def greedy(source, max_len=POSITIONS - 1):
     """The oracle: one sentence, from scratch for each token, with no loop code involved."""
-    memory = NETWORK.memorize(torch.tensor([source]), None)
+    memory, _ = NETWORK.memorize(*pad_and_mask([source], CPU))
     tokens = [EOS]
     while len(tokens) <= min(max_len, POSITIONS - 1):
-        fresh = Cache(NETWORK.config.decoder, 1, len(tokens), memory.layers[0][0])
-        positions = torch.arange(len(tokens))[None]
-        logits = NETWORK.decoder(torch.tensor([tokens]), positions, len(tokens), memory, fresh)[
-            0, -1
-        ]
+        inputs = torch.tensor([tokens]), torch.arange(len(tokens))[None]
+        states, _ = NETWORK.decoder.run(*inputs, len(tokens), memory, [None, None])
+        logits = NETWORK.decoder.output_projection(states)[0, -1]
         logits[[PAD, EOS] if len(tokens) == 1 else [PAD]] = -torch.inf
         if (token := int(logits.argmax())) == EOS:
             break
@@ -59,12 +56,12 @@ class ScriptedDrafter:
         self.rows = [(row, greedy(tuple(source))) for row, source in enumerate(sources)]
         return self
 
-    def propose(self, outputs):
+    def propose(self, outputs, draw):
         drafts = [
             self.script(row, truth[len(output) :] + [EOS] * 30)
             for (row, truth), output in zip(self.rows, outputs, strict=True)
         ]
-        return pad_rows(drafts, NO_TOKEN, CPU)
+        return as_draft(drafts)
 
     def keep(self, rows):
         self.rows = [self.rows[row] for row in rows]
@@ -74,8 +71,10 @@ def wrong(tokens):
     return [(token + 1) % VOCABULARY for token in tokens]
 
 
-def assert_lossless(drafter, sources=SOURCES, max_len=200):
-    hypotheses = decode(Verifier(NETWORK, FAIRSEQ_CONVENTIONS, max_len), drafter, strict, sources)
+def assert_lossless(drafter, sources=SOURCES, max_len=200, **settings):
+    hypotheses = decode(
+        Verifier(NETWORK, FAIRSEQ_CONVENTIONS, max_len), drafter, sources, **settings
+    )
     for source, hypothesis in zip(sources, hypotheses, strict=True):
         assert hypothesis.tokens == greedy(tuple(source), max_len)
         assert hypothesis.capped == (len(hypothesis.tokens) == min(max_len, POSITIONS - 1))
@@ -99,7 +98,7 @@ def test_an_empty_draft_is_greedy_decoding():
 
 def test_strict_output_equals_greedy_when_every_draft_is_wrong():
     hypotheses = assert_lossless(ScriptedDrafter(lambda row, truth: wrong(truth[:4])))
-    assert summarize(hypotheses, 1).acceptance_rate == 0
+    assert not any(step.accepted for step in iterations(hypotheses))
 
 
 def test_strict_output_equals_greedy_when_every_draft_is_right():
@@ -128,7 +127,7 @@ def test_rows_of_a_batch_accept_none_and_all():
     drafter = ScriptedDrafter(lambda row, truth: truth[:20] if row % 2 else wrong(truth[:20]))
     hypotheses = assert_lossless(drafter)
     assert all(len(hypothesis.iterations) == 1 for hypothesis in hypotheses[1::2])
-    assert summarize(hypotheses[::2], 1).accepted == 0
+    assert not any(step.accepted for step in iterations(hypotheses[::2]))
 
 
 @settings(max_examples=150)
@@ -138,9 +137,11 @@ def test_rows_of_a_batch_accept_none_and_all():
     random=st.randoms(use_true_random=True),
     accuracy=st.sampled_from([0, 0.5, 0.9, 1]),
     longest=st.integers(0, POSITIONS + 3),
+    batch_size=st.integers(1, 5),
+    auto=st.booleans(),
 )
 def test_strict_output_equals_greedy_for_arbitrary_drafts(
-    sources, max_len, random, accuracy, longest
+    sources, max_len, random, accuracy, longest, batch_size, auto
 ):
     def script(row, truth):
         return [
@@ -148,7 +149,13 @@ def test_strict_output_equals_greedy_for_arbitrary_drafts(
             for token in truth[: random.randint(0, longest)]
         ]
 
-    assert_lossless(ScriptedDrafter(script), [[*source, EOS] for source in sources], max_len)
+    assert_lossless(
+        ScriptedDrafter(script),
+        [[*source, EOS] for source in sources],
+        max_len,
+        batch_size=batch_size,
+        sizer=AutoSizer(EOS) if auto else Sizer(),
+    )
 
 
 @pytest.mark.parametrize("block_size", [1, 4, 50])
@@ -158,14 +165,42 @@ def test_a_drafter_with_fewer_positions_than_its_verifier_only_costs_speed(block
     )
     drafter = BlockDrafter(network.double(), block_size)
     batched = assert_lossless(drafter)
-    assert batched == [assert_lossless(drafter, [source])[0] for source in SOURCES]
+    assert iterations(batched) == iterations(assert_lossless(drafter, batch_size=1))
+
+
+def test_waiting_sentences_take_the_places_of_finished_ones():
+    decoder = Decoder(
+        Verifier(NETWORK, FAIRSEQ_CONVENTIONS),
+        NoDrafter(CPU),
+        sizer=Sizer(drafts=False),
+        batch_size=4,
+    )
+    hypotheses = [Hypothesis(source) for source in SOURCES]
+    sizes = [len(rows) for rows in decoder.run(hypotheses, scores=False)]
+    assert [row.tokens for row in hypotheses] == [greedy(tuple(source)) for source in SOURCES]
+    assert sizes == sorted(sizes, reverse=True)  # full, until nothing waits
+    assert sizes[0] == 4
+
+
+def test_out_of_memory_halves_the_batch_and_goes_on(caplog):
+    verifier = Verifier(NETWORK, FAIRSEQ_CONVENTIONS)
+
+    def step(tokens, positions, *state):
+        if len(tokens) > 5 and positions.max() > 1:
+            raise torch.OutOfMemoryError
+        return NETWORK.decoder(tokens, positions, *state)
+
+    verifier.step = step
+    hypotheses = decode(verifier, NoDrafter(CPU), SOURCES, batch_size=32)
+    assert hypotheses == assert_lossless(NoDrafter(CPU))
+    assert "out of memory; going on with --batch-size" in caplog.text
 
 
 def test_nan_logits_are_an_error():
     network = tiny_transformer(VOCABULARY)
     network.decoder.layers[1].fc2.bias.data[0] = torch.nan
     with pytest.raises(SpecDrafterError, match="NaN"):
-        decode(Verifier(network, FAIRSEQ_CONVENTIONS, 5), NoDrafter(CPU), strict, [[4, EOS]])
+        decode(Verifier(network, FAIRSEQ_CONVENTIONS, 5), NoDrafter(CPU), [[4, EOS]])
 
 
 @pytest.mark.parametrize(
@@ -183,6 +218,6 @@ def test_nan_logits_are_an_error():
 )
 def test_a_rule_accepts_tokens_within_both_bounds(beta, tau, acceptable):
     draft = torch.tensor([[NO_TOKEN, 0, 1, 2, 3, 4]])
-    logits = torch.tensor([2.0, -torch.inf, 5.0, -1.0, 4.0]).expand(1, 6, 5)
-    verdicts = acceptance_rule(beta, tau)(draft, logits, logits.argmax(-1))
+    logits = torch.tensor([2.0, -torch.inf, 5.0, -1.0, 4.0]).expand(1, 7, 5)
+    verdicts = greedy_rule(beta, tau).acceptable(draft, logits, logits.argmax(-1))
     assert draft[verdicts].tolist() == acceptable

@@ -3,11 +3,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spec_drafter.decoding.drafters.block import BlockDrafter
 from spec_drafter.decoding.verifier import Verifier
 from spec_drafter.loading.fairseq_models import FAIRSEQ_CONVENTIONS
-from spec_drafter.nn.padding import pad_rows
+from spec_drafter.nn.padding import pad_and_mask, pad_rows
 from spec_drafter.text.vocabulary import EOS, PAD, UNK
+from spec_drafter.training.batch import Batch
 from spec_drafter.training.block_model import BlockModel
 from spec_drafter.training.masking import (
     fixed_prefixes,
@@ -16,7 +16,7 @@ from spec_drafter.training.masking import (
     random_prefixes,
     right_pad,
 )
-from tests.support import tiny_block_network, tiny_transformer
+from tests.support import block_logits, tiny_block_network, tiny_transformer
 
 BLOCK, POSITIONS = 4, 9
 NETWORK = tiny_block_network(
@@ -58,7 +58,7 @@ def test_training_and_drafting_give_the_same_logits(batch):
     states = network.decoder(blocks.inputs, blocks.present, network.encode(source, source != PAD))
     for i, (row, prefix) in enumerate(batch):
         trained = network.decoder.output_projection(states[i, blocks.scored[i]])
-        drafted = BlockDrafter(network).start([sources[i]]).logits([row[:prefix]])[0]
+        drafted = block_logits(network, sources[i], row[:prefix])
         torch.testing.assert_close(trained, drafted[: len(trained)], atol=1e-4, rtol=1e-4)
 
 
@@ -94,15 +94,15 @@ def test_causal_blocks_in_one_pass_equal_each_block_alone(batch):
     rows = [row for row, _ in batch]
     target = pad_rows(rows, PAD, CPU)
     prefixes = torch.tensor([[prefix, prefix // 2] for _, prefix in batch]).T
-    logits, targets, slots = BlockModel(CAUSAL, {})(target, target, prefixes, 0)
+    logits, targets, slots = BlockModel(CAUSAL, {})(Batch(target, target), prefixes)
 
     alone = []
     for row, starts in zip(rows, prefixes.T.tolist(), strict=True):
-        source = CAUSAL.encode(torch.tensor([row]), None)
+        source = CAUSAL.encode(*pad_and_mask([row], CPU))
         firsts = [(start, 0) for start in range(len(row))]
         later = [(p, j) for p in starts for j in range(1, BLOCK) if p + j < len(row)]
         for start, slot in firsts + later:
-            states = CAUSAL.decoder(torch.tensor([row[:start] + [UNK] * (slot + 1)]), None, source)
+            states = CAUSAL.decoder(*pad_and_mask([row[:start] + [UNK] * (slot + 1)], CPU), source)
             previous = torch.tensor([EOS, *row][start + slot])
             alone.append((CAUSAL.decoder.predict(states[0, -1], previous), row[start + slot], slot))
     wanted_logits, wanted_targets, wanted_slots = zip(*alone, strict=True)
@@ -116,10 +116,10 @@ def test_with_the_verifiers_weights_a_causal_first_slot_is_the_verifiers():
     network = tiny_block_network(12, block_size=BLOCK, causal_decoder=True)
     network.load_state_dict(verifier.state_dict())
     source = [4, 5, EOS]
-    drafted = BlockDrafter(network).start([source]).logits([[7, 8]])
+    drafted = block_logits(network, source, [7, 8])
     verification = Verifier(verifier, FAIRSEQ_CONVENTIONS).start([source])
     verified = verification.feed(torch.tensor([[EOS, 7, 8]]), [0])
-    torch.testing.assert_close(drafted[0, 0], verified[0, -1])
+    torch.testing.assert_close(drafted[0], verified[0, -1])
 
 
 def test_left_padding_moves_right():

@@ -2,9 +2,6 @@
 
 import os
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 import torch
@@ -13,20 +10,18 @@ from fairseq import checkpoint_utils, metrics
 
 import spec_drafter
 from spec_drafter import SpecDrafterError
-from spec_drafter.cli import main
-from spec_drafter.decoding.drafters.block import BlockDrafter
 from spec_drafter.loading.checkpoint import read_checkpoint
 from spec_drafter.loading.fairseq_models import load_block_network
 from spec_drafter.text.vocabulary import EOS, PAD
 from spec_drafter.training.block_model import BlockModel
 from spec_drafter.training.criterion import GlatLoss
-from tests.fairseq_tools import TINY_FLAGS, generate, read, train
+from tests.fairseq_tools import TINY_FLAGS, command, generate, read, train
 from tests.support import (
     DRAFTER,
-    REFERENCE,
     ROOT,
     TEST_INPUT,
     VERIFIER,
+    block_logits,
     expected,
     lines_of,
     tiny_block_network,
@@ -48,27 +43,6 @@ SHORT_RUN = "--blocks-per-sentence 2 --causal-decoder --previous-token-dim 16 --
 RESET = "--reset-optimizer --reset-meters --reset-lr-scheduler --reset-dataloader"
 
 
-@pytest.fixture(scope="module")
-def distilled(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("distilled")
-    files = f"--input {REFERENCE}/text/train.en --valid-input {TEST_INPUT} --output {folder}"
-    assert main(f"distill --verifier {VERIFIER} -s en -t de {files}".split()) == 0
-    return folder
-
-
-def command(cwd, program, *args):
-    environment = os.environ | {"OMP_NUM_THREADS": "1"}
-    done = subprocess.run(
-        [Path(sys.executable).with_name(program), *map(str, args)],
-        cwd=cwd,
-        env=environment,
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr[-3000:]
-    return done.stdout + done.stderr
-
-
 @pytest.mark.parametrize("options", ["", SHORT_RUN], ids=["published", "short run"])
 def test_training_gives_a_drafter_that_saves_iterations(distilled, tmp_path, options):
     """Its validation figure must be the decoder's, so training cannot be seeing the answer."""
@@ -76,7 +50,7 @@ def test_training_gives_a_drafter_that_saves_iterations(distilled, tmp_path, opt
     best = "--best-checkpoint-metric accepted_tokens --maximize-best-checkpoint-metric"
     train(distilled, tmp_path, f"{flags} {best} --init-encoder-from {VERIFIER} --save-interval 99")
     path = tmp_path / "checkpoint_best.pt"
-    result = spec_drafter.load(VERIFIER, path).generate(lines_of(TEST_INPUT))
+    result = spec_drafter.load(VERIFIER, path, block_size=6).generate(lines_of(TEST_INPUT))
     assert result.texts == expected("greedy")
     assert result.statistics.avg_accepted_tokens > 1.3
     assert read(path)["extra_state"]["best"] == round(result.statistics.avg_accepted_tokens, 3)
@@ -105,7 +79,7 @@ def test_glancing_falls_linearly_and_then_stays(distilled, tmp_path, monkeypatch
     shares, forward = [], BlockModel.forward
 
     def recording(self, *inputs):
-        shares.append(inputs[-1])
+        shares.append(inputs[0].glance_share)
         return forward(self, *inputs)
 
     monkeypatch.setattr(BlockModel, "forward", recording)
@@ -123,7 +97,7 @@ def test_the_loss_is_smoothed_cross_entropy_weighted_by_slot():
         "ntokens": 5,
     }
     loss, scored, _ = GlatLoss(None, 0.1, slot_decay=0.5)(BlockModel(network, {}).eval(), sample)
-    logits = BlockDrafter(network).start([source]).logits([[]])[0]
+    logits = block_logits(network, source, [])
     losses = F.cross_entropy(
         logits, torch.tensor(target[:3]), label_smoothing=0.1, reduction="none"
     )

@@ -112,8 +112,9 @@ def test_gleu_draws_a_reference_for_each_sentence_and_repeats_itself(score, file
     assert first["gleu"]["details"]["deviation"] == pytest.approx(50 / math.sqrt(2), abs=3)
 
 
-def test_the_report_for_standard_input(cli, monkeypatch):
-    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO("\r\n".join(OUTPUT).encode())))
+def test_the_report_for_standard_input(cli, monkeypatch, tmp_path):
+    (tmp_path / "piped").write_bytes("\r\n".join(OUTPUT).encode())
+    monkeypatch.setattr(sys, "stdin", (tmp_path / "piped").open())
     assert cli("score", "--reference", "gold", "--metric", "m2")[1] == (
         "m2  75.00  precision 75.00, recall 75.00, correct 3, proposed 4, gold 4  "
         "[beta:0.5|nrefs:1|unchanged:2|tok:none]\n"

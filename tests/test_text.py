@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from spec_drafter import SpecDrafterError
 from spec_drafter.options import Options
 from spec_drafter.text.codecs import SUBWORD_CODECS, Moses, Presegmented
-from spec_drafter.text.lines import open_output, split_lines
+from spec_drafter.text.lines import MAX_LINE, split_lines
+from spec_drafter.text.output import open_output
 from spec_drafter.text.vocabulary import UNK, Vocabulary
 from tests.support import REFERENCE, lines_of
 
@@ -28,14 +29,41 @@ SAVED_AS = {
 }
 
 
+def lines_in(content, encoding=None, chunk=7):
+    """As from a pipe that delivers a few bytes at a time."""
+
+    class Trickle(io.BytesIO):
+        def readinto(self, buffer):
+            return super().readinto(memoryview(buffer)[:chunk])
+
+    return list(split_lines(io.BufferedReader(Trickle(content)), "file", encoding))
+
+
+def test_another_encoding_can_be_named():
+    assert lines_in("König\n€\n".encode("cp1252"), "cp1252") == ["König", "€"]
+    with pytest.raises(SpecDrafterError, match=r"line 1: not valid UTF-8.*--encoding"):
+        lines_in("König".encode("cp1252"), "utf-8")
+
+
+def test_a_huge_line_is_refused_without_reading_it_all():
+    file = io.BufferedReader(io.BytesIO(b"ok\n" + b"a" * 20 * MAX_LINE))
+    with pytest.raises(SpecDrafterError, match="file, line 2: more than 1,000,000 characters"):
+        list(split_lines(file, "file"))
+    assert file.tell() < 2 * MAX_LINE
+
+
+def test_a_large_file_may_end_its_lines_with_carriage_returns():
+    assert lines_in(b"abc\r" * MAX_LINE, chunk=MAX_LINE) == ["abc"] * MAX_LINE
+
+
 @pytest.mark.parametrize("save", SAVED_AS.values(), ids=SAVED_AS)
 @given(lines=st.lists(st.text("aß \t\f\x1c\x85\u2028東")))
 def test_lines_survive_any_way_of_saving(save, lines):
-    assert split_lines(save("".join(f"{line}\n" for line in lines)), "file") == lines
+    assert lines_in(save("".join(f"{line}\n" for line in lines))) == lines
 
 
 def test_the_last_line_needs_no_line_feed():
-    assert split_lines(b"a\n\nb", "file") == ["a", "", "b"]
+    assert lines_in(b"a\n\nb") == ["a", "", "b"]
 
 
 @pytest.mark.parametrize(
@@ -48,7 +76,7 @@ def test_the_last_line_needs_no_line_feed():
 )
 def test_undecodable_text_is_refused_by_line(content, message):
     with pytest.raises(SpecDrafterError, match=message):
-        split_lines(content, "file")
+        lines_in(content)
 
 
 def test_a_failed_write_leaves_the_old_file_alone(tmp_path):

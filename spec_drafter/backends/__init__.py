@@ -1,16 +1,14 @@
 """How a network runs fast on each device."""
 
 import re
-from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
-from spec_drafter.backends import cpu, small
+from spec_drafter.backends.base import Backend
+from spec_drafter.backends.static import StaticBackend
 from spec_drafter.errors import SpecDrafterError
-from spec_drafter.nn.transformer import EncoderDecoder
-
-ModuleT = TypeVar("ModuleT", bound=EncoderDecoder[Any])
+from spec_drafter.options import Options
 
 
 def select_device(name: str) -> torch.device:
@@ -24,21 +22,29 @@ def select_device(name: str) -> torch.device:
     return device
 
 
-def prepare(
-    network: ModuleT, device: torch.device, dtype: torch.dtype, batch_size: int | None = None
-) -> ModuleT:
-    """Ready `network` for decoding, in place. It can no longer be trained or saved."""
-    network.to(device, dtype).eval()
-    if device.type == "cpu" and dtype == torch.float32:
-        if batch_size == 1 and small.suits(network):
-            small.install_graphs(network)
-        else:
-            cpu.pack_weights(network)
-    return network
+def select_backend(options: Options) -> Backend:
+    """The one that `--backend` names, or else the fastest for the device and precision."""
+    device, int8 = select_device(options.device), options.dtype == "int8"
+    dtype = torch.float32 if int8 else getattr(torch, options.dtype)
+    if int8 and device.type != "cpu":
+        raise SpecDrafterError("--dtype int8 is for a CPU; on a GPU, use float16 or bfloat16")
+    if options.threads is not None:
+        torch.set_num_threads(options.threads)
+    suits_onnx = device.type == "cpu" and dtype == torch.float32
+    name = options.backend or (
+        "onnx" if suits_onnx else "torch" if device.type == "cpu" else "static"
+    )
+    if name == "onnx":
+        if not suits_onnx:
+            raise SpecDrafterError("--backend onnx runs float32 and int8 on a CPU")
+        from spec_drafter.backends.onnx_runtime import OnnxBackend
+
+        return OnnxBackend(device, dtype, int8)
+    return (StaticBackend if name == "static" else Backend)(device, dtype, int8)
 
 
 def argmax(logits: Tensor) -> Tensor:
     """The best token along the last dimension; of equal ones, the first."""
     if logits.is_cpu and logits.dtype == torch.float32:
-        return cpu.argmax(logits)
+        return torch.from_numpy(logits.numpy().argmax(-1))  # vectorised, unlike PyTorch's
     return logits.argmax(-1)

@@ -7,10 +7,18 @@ import sys
 from collections.abc import Sequence
 
 from spec_drafter import __version__
-from spec_drafter.cli import demo, distill, draft, generate, score
+from spec_drafter.cli import demo, distill, draft, export, fit, generate, score
 from spec_drafter.errors import SpecDrafterError
 
-COMMANDS = {"demo": demo, "generate": generate, "draft": draft, "distill": distill, "score": score}
+COMMANDS = {
+    "demo": demo,
+    "generate": generate,
+    "draft": draft,
+    "fit": fit,
+    "distill": distill,
+    "export": export,
+    "score": score,
+}
 
 logger = logging.getLogger("spec_drafter")
 

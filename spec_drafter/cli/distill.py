@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from spec_drafter.cli import flags
+from spec_drafter.text.lines import STDIN
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -14,10 +15,17 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--output", metavar="DIR", type=Path, required=True, help="the data-bin")
     flags.add_shared(parser)
+    flags.add_shards(parser)
 
 
 def run(args: Namespace) -> None:
-    options = flags.options_from(args)
-    from spec_drafter.training.distill import distill
+    options, shard = flags.options_from(args), flags.shard_from(args)
+    from spec_drafter.training.distill import Distiller, hold_out
 
-    distill(args.verifier, args.drafter, args.input, args.valid_input, args.output, options)
+    distiller = Distiller(args.verifier, args.drafter, options)
+    train = distiller.read(args.input)
+    if args.valid_input is None:
+        train, valid = hold_out(train, args.input or STDIN)
+    else:
+        valid = distiller.read(args.valid_input)
+    distiller.write(train, valid, args.output, shard)

@@ -3,7 +3,6 @@
 from argparse import ArgumentParser, Namespace
 
 from spec_drafter.cli import flags
-from spec_drafter.cli.files import decode_file
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -14,7 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     options = flags.options_from(args)
-    from spec_drafter.api import Generator
+    from spec_drafter.cli.files import FileRun
     from spec_drafter.decoding.assembly import unverified_pipeline
 
-    decode_file(Generator(unverified_pipeline(args.drafter, options)), args)
+    FileRun(unverified_pipeline(args.drafter, options), args).run()

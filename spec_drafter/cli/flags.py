@@ -1,21 +1,41 @@
 """The flags that several commands share, and their way into `Options`."""
 
+import os
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from dataclasses import fields
 
-from spec_drafter.options import BPES, DTYPES, TOKENIZERS, TOO_LONG, Options
+from spec_drafter.options import (
+    BACKENDS,
+    BPES,
+    DTYPES,
+    TOKENIZERS,
+    TOO_LONG,
+    VERIFICATIONS,
+    Options,
+)
+from spec_drafter.text.jobs import Shard
+
+
+def add_verifier(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--verifier",
+        required=True,
+        help="a fairseq checkpoint, an exported folder, or a Hugging Face name or folder",
+    )
 
 
 def add_models(parser: ArgumentParser) -> None:
     """The verifier, the drafter, and the verifier's constraints."""
-    parser.add_argument(
-        "--verifier", required=True, help="a fairseq checkpoint, or a Hugging Face name or folder"
-    )
+    add_verifier(parser)
     parser.add_argument(
         "--drafter",
         default="none",
-        help="none (the default), copy, self:N, a block drafter, a smaller model, or copy,OTHER",
+        help="none (the default), copy, self:N, a trained drafter, a smaller model, or copy,OTHER",
     )
+    add_constraints(parser)
+
+
+def add_constraints(parser: ArgumentParser) -> None:
     add = parser.add_argument_group(
         "constraints (default: the model's own)", argument_default=SUPPRESS
     ).add_argument
@@ -37,29 +57,72 @@ def add_acceptance(parser: ArgumentParser) -> None:
     add("--tau", type=float, help="accept a token whose logit is within TAU of the best")
 
 
+def add_sampling(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("sampling", argument_default=SUPPRESS).add_argument
+    add("--sampling", action="store_true", help="draw from the verifier's distribution")
+    add("--temperature", type=float, metavar="T", help="divide the logits by T")
+    add("--sampling-topk", type=int, metavar="K", help="only the K likeliest tokens")
+    add("--sampling-topp", type=float, metavar="P", help="only the likeliest tokens, up to mass P")
+    add("--seed", type=int, help=f"default: {Options.seed}")
+    add("--nbest", type=int, metavar="N", help="samples for each line, one after the other")
+    add("--verification", choices=VERIFICATIONS, help=f"default: {Options.verification}")
+
+
+def add_steering(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("steering", argument_default=SUPPRESS).add_argument
+    add("--prefix-file", metavar="FILE", default=None, help="what each output has to start with")
+    add("--banned-words", metavar="FILE", help="words and phrases to avoid, one a line")
+    add("--glossary", metavar="FILE", help="lines of: source term, tab, required target term")
+
+
+def add_shards(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("several workers (default: as torchrun says)").add_argument
+    add("--num-shards", type=int, metavar="N", help="how many workers share the input")
+    add("--shard-id", type=int, metavar="I", help="which of them this is, from 0")
+
+
+def shard_from(args: Namespace) -> Shard:
+    return Shard.given(args.shard_id, args.num_shards)
+
+
+def block_size(text: str) -> int | str:
+    return text if text == "auto" else int(text)
+
+
 def add_shared(parser: ArgumentParser) -> None:
     """Flags that are not given stay out of the namespace, so `Options` alone has the defaults."""
     add = parser.add_argument_group("decoding", argument_default=SUPPRESS).add_argument
-    add("--block-size", type=int, metavar="K", help="tokens in a draft (default: the drafter's)")
+    add(
+        "--block-size",
+        type=block_size,
+        metavar="K",
+        help="tokens in a draft, or auto (the default)",
+    )
     add("--batch-size", type=int, metavar="N", help=f"sentences (default: {Options.batch_size})")
     add("--max-len", type=int, metavar="N", help="most tokens in an output (default: the model's)")
     add("--device", help=f"cpu, cuda or cuda:N (default: {Options.device})")
     add("--dtype", choices=DTYPES, help=f"default: {Options.dtype}")
     add("--threads", type=int, metavar="N", help="CPU threads (default: PyTorch's choice)")
+    add("--backend", choices=BACKENDS, help="default: the fastest for the device and precision")
+    add = parser.add_argument_group("input", argument_default=SUPPRESS).add_argument
+    add("--source-prefix", metavar="TEXT", help="text to put before each line")
+    add("--too-long", choices=TOO_LONG, help="for a line the model cannot read (default: refuse)")
+    add("--encoding", metavar="NAME", help="of your text files (default: UTF-8, or as marked)")
+    add("--keep-bpe", action="store_true", help="write the output as the model's own symbols")
+    add_vocabulary(parser)
 
-    add = parser.add_argument_group("text", argument_default=SUPPRESS).add_argument
+
+def add_vocabulary(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("vocabulary", argument_default=SUPPRESS).add_argument
     add("--data", metavar="DIR", help="the folder with dict.*.txt (default: the checkpoint's)")
     add("--source-lang", "-s", metavar="LANG", help="a dictionary's suffix, or a language tag")
     add("--target-lang", "-t", metavar="LANG", help="a dictionary's suffix, or a language tag")
-    add("--source-prefix", metavar="TEXT", help="text to put before each line")
-    add("--too-long", choices=TOO_LONG, help="for a line the model cannot read (default: refuse)")
     add("--bpe", choices=BPES, help="segment raw text (default: the input is segmented)")
     add("--sentencepiece-model", metavar="FILE", help="for --bpe sentencepiece")
     add("--bpe-codes", metavar="FILE", help="for --bpe subword_nmt and fastbpe")
     add("--bpe-separator", metavar="TEXT", help=f"default: {Options.bpe_separator}")
     add("--gpt2-encoder-json", metavar="FILE", help="for --bpe gpt2")
     add("--gpt2-vocab-bpe", metavar="FILE", help="for --bpe gpt2")
-    add("--keep-bpe", action="store_true", help="write the output as the model's own symbols")
     add("--tokenizer", choices=TOKENIZERS, help="split words before --bpe, and join them after")
     add("--moses-no-dash-splits", action="store_true", help="keep hyphenated words whole")
     add("--moses-no-escape", action="store_true", help="don't escape quotes and brackets")
@@ -67,4 +130,7 @@ def add_shared(parser: ArgumentParser) -> None:
 
 def options_from(args: Namespace) -> Options:
     names = (field.name for field in fields(Options))
-    return Options(**{name: getattr(args, name) for name in names if hasattr(args, name)})
+    given = {name: getattr(args, name) for name in names if hasattr(args, name)}
+    if given.get("device") == "cuda" and "LOCAL_RANK" in os.environ:  # a GPU for each worker
+        given["device"] = f"cuda:{os.environ['LOCAL_RANK']}"
+    return Options(**given)

@@ -3,19 +3,27 @@
 from argparse import ArgumentParser, Namespace
 
 from spec_drafter.cli import flags
-from spec_drafter.cli.files import decode_file
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     flags.add_models(parser)
     flags.add_files(parser)
+    parser.add_argument(
+        "--format",
+        choices=("text", "jsonl"),
+        default="text",
+        help="jsonl adds each line's statistics and log-probabilities",
+    )
     flags.add_acceptance(parser)
+    flags.add_sampling(parser)
+    flags.add_steering(parser)
     flags.add_shared(parser)
+    flags.add_shards(parser)
 
 
 def run(args: Namespace) -> None:
-    options = flags.options_from(args)
-    from spec_drafter.api import Generator
+    options, shard = flags.options_from(args), flags.shard_from(args)
+    from spec_drafter.cli.files import FileRun
     from spec_drafter.decoding.assembly import verified_pipeline
 
-    decode_file(Generator(verified_pipeline(args.verifier, args.drafter, options)), args)
+    FileRun(verified_pipeline(args.verifier, args.drafter, options), args, shard).run()

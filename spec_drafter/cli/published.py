@@ -4,7 +4,6 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 
 from spec_drafter.cli import run_command
-from spec_drafter.cli.files import decode_file
 from spec_drafter.errors import SpecDrafterError, import_extra
 from spec_drafter.options import Options
 
@@ -67,14 +66,14 @@ def _parser(description: str) -> ArgumentParser:
 def _run(args: Namespace) -> None:
     import torch
 
-    from spec_drafter.api import Generator
+    from spec_drafter.cli.files import FileRun
     from spec_drafter.decoding.assembly import unverified_pipeline, verified_pipeline
 
     options = Options(
         data=args.data,
         source_lang=args.source_lang,
         target_lang=args.target_lang,
-        block_size=args.block_size,
+        block_size="auto" if args.block_size is None else args.block_size,
         batch_size=args.batch,
         beta=args.beta,
         tau=args.tau,
@@ -95,4 +94,4 @@ def _run(args: Namespace) -> None:
         pipeline = verified_pipeline(args.verifier, args.drafter, options)
     else:
         pipeline = unverified_pipeline(args.drafter, options)
-    decode_file(Generator(pipeline), args)
+    FileRun(pipeline, args).run()

@@ -8,7 +8,8 @@ from spec_drafter.errors import SpecDrafterError
 from spec_drafter.evaluation.metrics import METRICS
 from spec_drafter.evaluation.references import References, read_references
 from spec_drafter.evaluation.scoring import Scorer
-from spec_drafter.text.lines import STDIN, join_lines, open_output, read_lines
+from spec_drafter.text.lines import STDIN, read_lines
+from spec_drafter.text.output import join_lines, open_output
 
 FORMAT = 1  # of the JSON
 

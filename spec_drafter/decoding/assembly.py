@@ -1,60 +1,102 @@
 """From the models that a user names to a pipeline that decodes with them."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 
-import torch
-
-from spec_drafter.backends import ModuleT, prepare, select_device
-from spec_drafter.decoding.acceptance import acceptance_rule
+from spec_drafter.backends import select_backend
+from spec_drafter.backends.base import Backend
+from spec_drafter.decoding.acceptance import STRICT, AcceptanceRule, greedy_rule
+from spec_drafter.decoding.drafters.base import NoDrafter
 from spec_drafter.decoding.drafters.block import BlockDrafter
 from spec_drafter.decoding.drafters.names import load_drafter
-from spec_drafter.decoding.hypothesis import Hypothesis, Rows
-from spec_drafter.decoding.loop import decode
+from spec_drafter.decoding.hypothesis import Hypothesis
+from spec_drafter.decoding.loop import Decoder
 from spec_drafter.decoding.pipeline import Pipeline
+from spec_drafter.decoding.sampling import VERIFICATIONS, Sampling
+from spec_drafter.decoding.sizing import AutoSizer, Sizer
 from spec_drafter.decoding.verifier import Verifier
-from spec_drafter.loading.checkpoint import read_checkpoint
 from spec_drafter.loading.dictionaries import load_tokenizer
 from spec_drafter.loading.fairseq_models import FAIRSEQ_CONVENTIONS, load_block_network
-from spec_drafter.loading.names import load_model
+from spec_drafter.loading.model import Model
+from spec_drafter.loading.names import load_model, open_checkpoint
 from spec_drafter.options import Options, StrPath
+from spec_drafter.text.jobs import windows
 
 logger = logging.getLogger(__name__)
 
 
-def verified_pipeline(verifier_name: StrPath, drafter_name: StrPath, options: Options) -> Pipeline:
-    device = select_device(options.device)
-    model = load_model(verifier_name, options)
-    if model.conventions.search is not None:
-        logger.warning(
-            f"{verifier_name} asks for {model.conventions.search} by default. "
-            "spec-drafter gives its greedy output, which can differ."
+class Engine:
+    """A loaded verifier and drafter, from which pipelines are made."""
+
+    def __init__(self, model: Model, drafter: StrPath, options: Options, backend: Backend) -> None:
+        self._options = options
+        self._tokenizer = model.tokenizer
+        given = {name: getattr(options, name) for name in ("min_len", "no_repeat_ngram_size")}
+        conventions = replace(
+            model.conventions, **{k: v for k, v in given.items() if v is not None}
         )
-    given = {name: getattr(options, name) for name in ("min_len", "no_repeat_ngram_size")}
-    conventions = replace(model.conventions, **{k: v for k, v in given.items() if v is not None})
-    verifier = Verifier(_ready(model.network, device, options), conventions, options.max_len)
-    drafter = load_drafter(drafter_name, verifier, model.tokenizer, options)
-    decode_batch = partial(decode, verifier, drafter, acceptance_rule(options.beta, options.tau))
-    max_source_tokens = model.network.config.encoder.max_positions
-    return Pipeline(model.tokenizer, decode_batch, max_source_tokens, options)
+        drafting = load_drafter(drafter, model, backend, options)
+        verifier = Verifier(model.network, conventions, options.max_len, backend)
+        self._decoder = Decoder(verifier, drafting, _rule(options), Sizer(), options.batch_size)
+        self._decoder.warm_up()
+
+    @classmethod
+    def load(cls, verifier: StrPath, drafter: StrPath, options: Options) -> "Engine":
+        backend = select_backend(options)
+        model = load_model(verifier, options)
+        search = model.conventions.search
+        if search is not None and not options.sampling:
+            logger.warning(
+                f"{verifier} asks for {search} by default. "
+                "spec-drafter gives its greedy output, which can differ."
+            )
+        return cls(model, drafter, options, backend)
+
+    def drafted(self) -> Pipeline:
+        decoder = self._decoder
+        if isinstance(decoder.drafter, NoDrafter):
+            return self.plain()
+        # Under any other rule, the output would depend on how long the calls happened to take.
+        if self._options.block_size == "auto" and decoder.rule is STRICT:
+            decoder = replace(decoder, sizer=AutoSizer(decoder.verifier.conventions.eos))
+        return self._pipeline(decoder)
+
+    def plain(self) -> Pipeline:
+        """The verifier alone."""
+        return self._pipeline(replace(self._decoder, sizer=Sizer(drafts=False)))
+
+    def _pipeline(self, decoder: Decoder) -> Pipeline:
+        verifier = decoder.verifier
+        limit = verifier.config.encoder.max_positions
+        return Pipeline(decoder.run, self._tokenizer, verifier.conventions, limit, self._options)
+
+
+def verified_pipeline(verifier: StrPath, drafter: StrPath, options: Options) -> Pipeline:
+    return Engine.load(verifier, drafter, options).drafted()
 
 
 def unverified_pipeline(drafter_name: StrPath, options: Options) -> Pipeline:
-    device = select_device(options.device)
-    checkpoint = read_checkpoint(drafter_name)
-    network = _ready(load_block_network(checkpoint), device, options)
-    drafter = BlockDrafter(network, options.block_size)
-    max_len = options.max_len or FAIRSEQ_CONVENTIONS.max_len
+    backend, checkpoint = select_backend(options), open_checkpoint(drafter_name)
+    drafter = BlockDrafter(load_block_network(checkpoint), options.fixed_block_size, backend)
+    eos, max_len = FAIRSEQ_CONVENTIONS.eos, options.max_len or FAIRSEQ_CONVENTIONS.max_len
+    next(drafter.decode_alone([Hypothesis([eos] * 2)], eos, max_len))
 
-    def decode_batch(sources: Rows) -> list[Hypothesis]:
-        return drafter.decode_alone(sources, FAIRSEQ_CONVENTIONS.eos, max_len)[0]
+    def run(hypotheses: list[Hypothesis], scores: bool) -> Iterator[list[Hypothesis]]:
+        for batch in windows(hypotheses, options.batch_size):
+            yield from drafter.decode_alone(batch, eos, max_len)
 
-    tokenizer = load_tokenizer(checkpoint, options)
-    return Pipeline(tokenizer, decode_batch, network.config.encoder.max_positions, options)
+    limit = drafter.config.encoder.max_positions
+    return Pipeline(run, load_tokenizer(checkpoint, options), FAIRSEQ_CONVENTIONS, limit, options)
 
 
-def _ready(network: ModuleT, device: torch.device, options: Options) -> ModuleT:
-    if options.threads is not None:
-        torch.set_num_threads(options.threads)
-    return prepare(network, device, getattr(torch, options.dtype), options.batch_size)
+def _rule(options: Options) -> AcceptanceRule:
+    if not options.sampling:
+        return greedy_rule(options.beta, options.tau)
+    return Sampling(
+        seed=options.seed,
+        temperature=options.temperature,
+        top_k=options.sampling_topk,
+        top_p=options.sampling_topp,
+        verify=VERIFICATIONS[options.verification],
+    )

@@ -1,4 +1,4 @@
-"""The controllers that carry out a model's own generation settings."""
+"""The controllers that carry out a model's own generation settings, and a forced prefix."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,12 +8,13 @@ from spec_drafter.loading.model import Conventions
 
 
 @dataclass(frozen=True)
-class ForcedToken:
+class Forced:
     position: int
-    token: int
+    run: Sequence[int]
 
-    def steer(self, tokens: Sequence[int]) -> Steering | None:
-        return Steering(force=self.token) if len(tokens) == self.position else None
+    def steer(self, tokens: Sequence[int], state: None) -> Steering | None:
+        done = len(tokens) - self.position  # more than 0 after a take-back into the run
+        return Steering(force=self.run[done:]) if 0 <= done < len(self.run) else None
 
 
 @dataclass(frozen=True)
@@ -21,17 +22,17 @@ class MinLength:
     length: int
     eos: int
 
-    def steer(self, tokens: Sequence[int]) -> Steering | None:
+    def steer(self, tokens: Sequence[int], state: None) -> Steering | None:
         return Steering(mask=[self.eos]) if len(tokens) < self.length else None
 
 
 # As in fairseq and transformers, the start token counts as part of a phrase or an n-gram.
 @dataclass(frozen=True)
-class BannedPhrases:
+class BannedTokenRuns:
     phrases: Sequence[tuple[int, ...]]  # of two tokens or more
     start: int
 
-    def steer(self, tokens: Sequence[int]) -> Steering | None:
+    def steer(self, tokens: Sequence[int], state: None) -> Steering | None:
         history = (self.start, *tokens)
         return Steering(mask=[p[-1] for p in self.phrases if history[1 - len(p) :] == p[:-1]])
 
@@ -41,28 +42,29 @@ class NoRepeatedNgram:
     size: int
     start: int
 
-    def steer(self, tokens: Sequence[int]) -> Steering | None:
+    def steer(self, tokens: Sequence[int], state: None) -> Steering | None:
         history = (self.start, *tokens)
         context = history[len(history) - self.size + 1 :]
         ngrams = zip(*(history[i:] for i in range(self.size)), strict=False)
         return Steering(mask=[ngram[-1] for ngram in ngrams if ngram[:-1] == context])
 
 
-def constraints(conventions: Conventions) -> list[Controller]:
-    """The controllers for one sentence.
+def constraints(conventions: Conventions, prefix: Sequence[int] = ()) -> list[Controller]:
+    """The controllers for one sentence, whose text has to start with `prefix`.
 
-    Single banned tokens and the ban on an empty output need none: `Verification.score` applies
+    Single banned tokens and the ban on an empty output need none: `Verification.forbid` applies
     them without bringing the draft to the host.
     """
     controllers: list[Controller] = []
+    if conventions.forced_last is not None:
+        controllers.append(Forced(conventions.max_len - 1, [conventions.forced_last]))
+    first = [] if conventions.forced_first is None else [conventions.forced_first]
+    if first or prefix:
+        controllers.append(Forced(0, [*first, *prefix]))
     if conventions.min_len > 1:
         controllers.append(MinLength(conventions.min_len, conventions.eos))
     if conventions.banned_phrases:
-        controllers.append(BannedPhrases(conventions.banned_phrases, conventions.start))
+        controllers.append(BannedTokenRuns(conventions.banned_phrases, conventions.start))
     if conventions.no_repeat_ngram_size:
         controllers.append(NoRepeatedNgram(conventions.no_repeat_ngram_size, conventions.start))
-    if conventions.forced_first is not None:
-        controllers.append(ForcedToken(0, conventions.forced_first))
-    if conventions.forced_last is not None:
-        controllers.append(ForcedToken(conventions.max_len - 1, conventions.forced_last))
     return controllers

@@ -1,54 +1,48 @@
-"""Controllers steer what the verifier may emit next.
+"""The interface for steering what the verifier may emit. docs/controllers.md has examples."""
 
-A controller answers from the tokens so far, and is asked about drafted tokens that may then be
-rejected. So the same tokens must always get the same answer, which is what keeps drafting lossless.
-"""
-
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from typing import Protocol
-
-import torch
-from torch import Tensor
-
-from spec_drafter.decoding.hypothesis import NO_TOKEN, Rows
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
 
 
 @dataclass(frozen=True, kw_only=True)
 class Steering:
-    """A controller's answer about the next token."""
+    """A controller's answer. `take_back` overrules `stop`, which overrules `force`, and so on."""
 
-    mask: Collection[int] = ()
-    force: int | None = None  # overrules every mask
+    take_back: int = 0  # remove this many tokens, and be asked again
+    stop: bool = False  # end the output here
+    force: Sequence[int] = ()  # emit these next, in one verifier call and without being asked
+    mask: Collection[int] = ()  # tokens that may not come next
+    bias: Mapping[int, float] = field(default_factory=dict)  # added to the next token's logits
+    state: Any = None  # what the next question brings along; None keeps the last
 
 
 class Controller(Protocol):
     """One instance serves one sentence."""
 
-    def steer(self, tokens: Sequence[int]) -> Steering | None:
-        """`tokens` is the output before the slot in question, and is valid only during the call."""
+    def steer(self, tokens: Sequence[int], state: Any) -> Steering | None:
+        """What should follow `tokens`, the output so far? None lets the verifier decide.
+
+        It is also asked about drafts that are then rejected, so it must not change itself: what
+        it has to remember goes into `Steering.state`, as a new object. That is None at first,
+        rolls back with a rejected draft, and survives a take-back. About a finished output, with
+        its end of sentence, it is asked once more, and can only take back.
+        """
 
 
-def apply_controllers(
-    controllers: Sequence[Sequence[Controller]], outputs: Rows, draft: Tensor, logits: Tensor
-) -> None:
-    """Edit `logits` [B, K + 1, vocabulary], each slot as if the draft before it were accepted."""
-    masked: list[tuple[int, int, int]] = []  # row, slot, token
-    forced: dict[tuple[int, int], int] = {}
-    for row, (output, drafted) in enumerate(zip(outputs, draft.tolist(), strict=True)):
-        tokens = list(output)
-        for slot, token in enumerate([*drafted, NO_TOKEN]):
-            for controller in controllers[row]:
-                if (steering := controller.steer(tokens)) is not None:
-                    masked += [(row, slot, banned) for banned in steering.mask]
-                    if steering.force is not None:
-                        forced[row, slot] = steering.force
-            if token == NO_TOKEN:
-                break
-            tokens.append(token)
+@dataclass(frozen=True, kw_only=True)
+class Sentence:
+    """What there is to know when making a line's controller."""
 
-    if masked:
-        logits[torch.tensor(masked, device=logits.device).unbind(1)] = -torch.inf
-    for (row, slot), token in forced.items():
-        logits[row, slot] = -torch.inf
-        logits[row, slot, token] = 0
+    index: int  # of the line in the input, from 0
+    text: str
+    eos: int  # the end-of-sentence token
+    max_len: int
+    encode: Callable[[str], list[int]]  # output text to tokens, without special ones
+    decode: Callable[[Sequence[int]], str]
+
+    def is_finished(self, tokens: Sequence[int]) -> bool:
+        return len(tokens) >= self.max_len or self.eos in tokens[-1:]
+
+
+ControllerFactory = Callable[[Sentence], Controller | None]

@@ -1,58 +1,141 @@
 """Draft, verify, accept, repeat."""
 
+import logging
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from time import perf_counter
+
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from spec_drafter.backends import argmax
-from spec_drafter.decoding.acceptance import AcceptanceRule
-from spec_drafter.decoding.drafters.base import Drafter
-from spec_drafter.decoding.hypothesis import NO_TOKEN, Hypothesis, Rows
+from spec_drafter.decoding.acceptance import STRICT, AcceptanceRule
+from spec_drafter.decoding.batch import Batch
+from spec_drafter.decoding.drafters.base import Draft, Drafter
+from spec_drafter.decoding.hypothesis import NO_TOKEN, Hypothesis, Iteration, Rows
+from spec_drafter.decoding.sizing import Sizer
+from spec_drafter.decoding.steering import BatchPlan, settle
 from spec_drafter.decoding.verifier import Verifier
 from spec_drafter.errors import SpecDrafterError
 
+logger = logging.getLogger(__name__)
 
-@torch.inference_mode()
-def decode(
-    verifier: Verifier, drafter: Drafter, rule: AcceptanceRule, sources: Rows
-) -> list[Hypothesis]:
-    """Decode one batch. Each row advances at its own pace and leaves when it has finished."""
-    verification = verifier.start(sources)
-    drafting = drafter.start(sources, verification)
-    hypotheses = active = [Hypothesis() for _ in sources]
 
-    while active:
-        outputs = [hypothesis.tokens for hypothesis in active]
-        draft = drafting.propose(outputs)  # [B, K]
-        logits = verification.score(outputs, draft)  # [B, K + 1, vocabulary]
-        verdicts = _judge(rule, draft, logits).tolist()  # the only wait for the device
+@dataclass(frozen=True)
+class Decoder:
+    verifier: Verifier
+    drafter: Drafter
+    rule: AcceptanceRule = STRICT
+    sizer: Sizer = field(default_factory=Sizer)
+    batch_size: int = 32
 
-        for hypothesis, (broken, accepted, next_token, *proposed) in zip(
-            active, verdicts, strict=True
+    @torch.inference_mode()
+    def run(self, hypotheses: Iterable[Hypothesis], scores: bool) -> Iterator[list[Hypothesis]]:
+        """Finish each hypothesis, in place. After each iteration, yields those that took part."""
+        waiting = deque(row for row in hypotheses if not settle(row, self.verifier.conventions))
+        batch = Batch(self.verifier, self.drafter, self.batch_size)
+        while waiting or batch.rows:
+            started = perf_counter()
+            try:
+                batch.refill(waiting)
+                self._iterate(batch, scores)
+            except torch.OutOfMemoryError:
+                batch = self._halved(batch, waiting)
+                continue
+            rows, seconds = batch.rows, perf_counter() - started
+            for row in rows:
+                row.seconds += seconds
+            batch.drop_finished()
+            yield rows
+
+    def _iterate(self, batch: Batch, scores: bool) -> None:
+        rows, verification, conventions = batch.rows, batch.verification, self.verifier.conventions
+        outputs = [row.tokens for row in rows]
+
+        trial = self.sizer.begin(len(rows))
+        draft = Draft.empty(len(rows), verification.device)
+        if trial.wants_draft:
+            draft = trial.trim(batch.propose(self.rule.draw_for(rows)))
+        if plan := BatchPlan.of(rows, draft, self.verifier):
+            draft = plan.draft
+        draft = draft.widened(self.verifier.backend.padded_draft(draft.size))
+
+        logits = verification.score(outputs, draft.tokens)  # [B, K + 1, vocabulary]
+        log_probs = logits.float().log_softmax(-1) if scores else None
+        verification.forbid(outputs, logits)
+        if plan:
+            plan.apply(logits)
+        verdicts = self._judge(rows, draft, logits, log_probs)
+
+        emitted = []
+        for place, (row, (accepted, own, proposed, chances)) in enumerate(
+            zip(rows, verdicts, strict=True)
         ):
-            if broken:
-                raise SpecDrafterError(
-                    "the verifier's logits are NaN: its weights are damaged, or overflow --dtype"
-                )
-            hypothesis.advance(
-                [*proposed[:accepted], next_token],
-                drafted=len(proposed) - proposed.count(NO_TOKEN),
-                accepted=accepted,
-                eos=verifier.conventions.eos,
-                max_len=verifier.max_len,
-            )
+            tokens = [*proposed[:accepted], own]
+            step = Iteration(len(proposed) - proposed.count(NO_TOKEN), accepted, 0)
+            if plan:
+                tokens, step = plan.commit(place, tokens, step)
+            row.log_probs += chances[: len(tokens)]
+            row.advance(tokens, step, conventions.eos, conventions.max_len)
+            if plan:
+                settle(row, conventions)
+            emitted.append(tokens)
+        trial.end(emitted)
 
-        kept = [row for row, hypothesis in enumerate(active) if not hypothesis.finished]
-        if 0 < len(kept) < len(active):
-            verification.keep(kept)
-            drafting.keep(kept)
-        active = [active[row] for row in kept]
+    def _judge(
+        self, rows: list[Hypothesis], draft: Draft, logits: Tensor, log_probs: Tensor | None
+    ) -> list[tuple[int, int, list[int], list[float]]]:
+        """Each row's accepted length, the verifier's token after it, the draft, and any scores."""
+        best = argmax(logits)  # picks a NaN if there is one
+        accepted, own = self.rule.judge(draft, logits, best, rows)
+        peaks = logits.gather(2, best[..., None])[..., 0]
+        # A NaN in any slot would spread through the cache, so it is added to the one that counts.
+        peak = peaks.gather(1, accepted) + peaks.clamp(-1, 1).sum(1, keepdim=True)
+        columns = [peak.double(), accepted, own, draft.tokens]
+        if log_probs is not None:
+            tokens = F.pad(draft.tokens.clamp(min=0), (0, 1)).scatter_(1, accepted, own)
+            columns.append(log_probs.gather(2, tokens[..., None])[..., 0])
+        verdicts = []
+        for peak, kept, token, *rest in torch.cat(columns, dim=1).tolist():  # the only wait
+            _require_finite(peak)
+            proposed = [*map(int, rest[: draft.size])]
+            verdicts.append((int(kept), int(token), proposed, rest[draft.size :]))
+        return verdicts
 
-    return hypotheses
+    def _halved(self, batch: Batch, waiting: deque[Hypothesis]) -> Batch:
+        if len(batch.rows) <= 1:
+            raise SpecDrafterError("out of memory for one sentence; lower --block-size or --dtype")
+        size = len(batch.rows) // 2
+        logger.warning(f"warning: out of memory; going on with --batch-size {size}")
+        for row in reversed(batch.rows):
+            row.restart()
+            settle(row, self.verifier.conventions)
+            waiting.appendleft(row)
+        return Batch(self.verifier, self.drafter, size)
+
+    @torch.inference_mode()
+    def warm_up(self) -> None:
+        """Call each network once. Backends compile then, which is part of loading."""
+        conventions = self.verifier.conventions
+        row = Hypothesis([conventions.eos] * 2, tokens=[conventions.start] * 2)
+        batch = Batch(self.verifier, self.drafter, 1)
+        batch.refill(deque([row]))
+        batch.verification.score(
+            [row.tokens], batch.propose(self.rule.draw_for([row])).tokens[:, :1]
+        )
+
+    def decode(self, sources: Rows, scores: bool = False) -> list[Hypothesis]:
+        hypotheses = [Hypothesis(source, index) for index, source in enumerate(sources)]
+        deque(self.run(hypotheses, scores), maxlen=0)
+        return hypotheses
 
 
-def _judge(rule: AcceptanceRule, draft: Tensor, logits: Tensor) -> Tensor:
-    """[B, 3 + K]: a NaN flag, the accepted length, the verifier's token after it, and the draft."""
-    best = argmax(logits)  # picks a NaN if there is one
-    accepted = rule(draft, logits[:, :-1], best[:, :-1]).cumprod(1).sum(1, keepdim=True)
-    broken = logits.gather(2, best[..., None]).isnan().any(1)
-    return torch.cat([broken, accepted, best.gather(1, accepted), draft], dim=1)
+def _require_finite(best_logit: float) -> None:
+    if best_logit == -torch.inf:
+        raise SpecDrafterError("the constraints and controllers leave no token to emit")
+    if not best_logit < torch.inf:
+        raise SpecDrafterError(
+            "the verifier's logits are NaN: its weights are damaged, or overflow --dtype"
+        )

@@ -1,64 +1,167 @@
-"""Lines of text in, hypotheses out."""
+"""Lines of text in, outputs out."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 
-from spec_drafter.decoding.batching import BatchDecoder, Progress, decode_in_batches
+from spec_drafter.decoding.constraints import constraints
+from spec_drafter.decoding.controllers import Controller, ControllerFactory, Sentence
 from spec_drafter.decoding.hypothesis import Hypothesis, Rows
-from spec_drafter.errors import SpecDrafterError
+from spec_drafter.decoding.sources import Line, SourceReader
+from spec_drafter.decoding.terminology import (
+    BannedWords,
+    Glossary,
+    RequiredTerms,
+    read_banned_words,
+)
+from spec_drafter.loading.model import Conventions
 from spec_drafter.options import Options
 from spec_drafter.text.tokenizer import Tokenizer
 
 logger = logging.getLogger(__name__)
 
-_SUSPICIOUS_UNKNOWN_SHARE = 0.1
+# Finishes hypotheses in place, with scores or without, and yields those that have just advanced.
+Run = Callable[[list[Hypothesis], bool], Iterator[list[Hypothesis]]]
+Progress = Callable[[int], object]  # told how many more hypotheses are finished
+
+BATCHES_IN_WINDOW = 32  # enough to sort by length well, few enough that a kill loses little
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
+class Output:
+    """One line's result. docs/decoding.md explains the counts."""
+
+    index: int  # of the line in the input, from 0
+    sample: int  # which of `nbest`, from 0
+    text: str
+    finished: bool
+    capped: bool
+    tokens: int
+    iterations: int
+    drafted: int
+    accepted: int
+    forced: int
+    log_probs: list[float] = field(default_factory=list)  # if asked for
+    missing_terms: list[str] = field(default_factory=list)  # of the glossary
+
+
 class Pipeline:
-    tokenizer: Tokenizer
-    decode_batch: BatchDecoder
-    max_source_tokens: int
-    options: Options
+    def __init__(
+        self,
+        run: Run,
+        tokenizer: Tokenizer,
+        conventions: Conventions,
+        max_source_tokens: int,
+        options: Options,
+    ) -> None:
+        self.tokenizer = tokenizer
+        self.conventions = conventions
+        self.max_source_tokens = max_source_tokens
+        self.options = options
+        self.window = BATCHES_IN_WINDOW * options.batch_size
+        self._run = run
+        banned, glossary, encoding = options.banned_words, options.glossary, options.encoding
+        self._banned = None if banned is None else read_banned_words(banned, encoding)
+        self._glossary = None if glossary is None else Glossary(glossary, encoding)
 
-    def encode(self, lines: Sequence[str], name: str) -> list[list[int]]:
-        """Tokenise and check every line before any is decoded. A blank line has no tokens."""
-        sources, too_long = [], []
-        for number, line in enumerate(lines, 1):
-            line = line.strip()
-            source = self.tokenizer.encode(self.options.source_prefix + line) if line else []
-            if len(source) > self.max_source_tokens:
-                too_long.append(str(number))
-                source = self._shortened(source, f"{name}, line {number}")
-            sources.append(source)
-        if too_long:
-            logger.warning(
-                f"{name}: --too-long {self.options.too_long} applied to the lines over "
-                f"{self.max_source_tokens} tokens: {', '.join(too_long)}"
-            )
-        unknown = sum(source.count(self.tokenizer.unknown) for source in sources)
-        if unknown > _SUSPICIOUS_UNKNOWN_SHARE * (total := sum(map(len, sources))):
-            logger.warning(
-                f"{name}: {unknown} of {total} tokens are unknown to the model; "
-                "raw text for a fairseq model needs --bpe"
-            )
-        return sources
+    def reader(self, name: str) -> SourceReader:
+        return SourceReader(self.tokenizer, self.max_source_tokens, self.options, name)
 
-    def _shortened(self, source: list[int], where: str) -> list[int]:
-        if self.options.too_long == "refuse":
-            raise SpecDrafterError(
-                f"{where}: {len(source)} tokens, but the model reads at most "
-                f"{self.max_source_tokens}; split the line, or give --too-long truncate or skip"
-            )
-        if self.options.too_long == "skip":
-            return []
-        ending = source[len(source) - self.tokenizer.trailing :]
-        return source[: self.max_source_tokens - len(ending)] + ending
+    def encode(self, lines: Iterable[str], name: str) -> list[list[int]]:
+        return self.reader(name).encode(Line(*numbered) for numbered in enumerate(lines))
 
-    def decode(self, sources: Rows, advance: Progress | None = None) -> list[Hypothesis]:
-        return decode_in_batches(self.decode_batch, sources, self.options.batch_size, advance)
+    def start(
+        self, lines: Sequence[Line], reader: SourceReader, own: ControllerFactory | None = None
+    ) -> list[Hypothesis]:
+        """An empty hypothesis for each sample of each line."""
+        return [
+            Hypothesis(source, line.place, sample, self._controllers(line, own))
+            for line, source in zip(lines, reader.encode(lines), strict=True)
+            for sample in range(self.options.nbest)
+        ]
+
+    def _controllers(self, line: Line, own: ControllerFactory | None) -> list[Controller]:
+        prefix = self.tokenizer.encode_target(text) if (text := line.prefix.strip()) else []
+        controllers = constraints(self.conventions, prefix)
+        if own is None and self._banned is None and self._glossary is None:
+            return controllers
+        sentence = Sentence(
+            index=line.place,
+            text=line.text,
+            eos=self.conventions.eos,
+            max_len=self.conventions.max_len,
+            encode=self.tokenizer.encode_target,
+            decode=self.tokenizer.decode,
+        )
+        if self._banned is not None:
+            controllers.append(BannedWords(self._banned, sentence))
+        if terms := self._terms(line):
+            controllers.append(RequiredTerms(terms, sentence))
+        if own is not None and (controller := own(sentence)) is not None:
+            controllers.append(controller)
+        return controllers
+
+    def _terms(self, line: Line) -> list[str]:
+        return [] if self._glossary is None else self._glossary.required(line.text)
+
+    def advance(self, hypotheses: list[Hypothesis], scores: bool) -> Iterator[list[Hypothesis]]:
+        """Yields the hypotheses that have changed, until all are finished."""
+        for hypothesis in hypotheses:
+            hypothesis.finished = not hypothesis.source
+        # Longest first, so that a batch too large for memory shows at once.
+        order = sorted((h for h in hypotheses if h.source), key=lambda h: -len(h.source))
+        yield from self._run(order, scores)
+        if undecoded := [hypothesis for hypothesis in hypotheses if not hypothesis.iterations]:
+            yield undecoded
+
+    def finish(
+        self, hypotheses: list[Hypothesis], scores: bool = False, progress: Progress | None = None
+    ) -> list[Hypothesis]:
+        changes = self.advance(hypotheses, scores)
+        if progress is None:
+            deque(changes, maxlen=0)
+        else:
+            for changed in changes:
+                progress(sum(hypothesis.finished for hypothesis in changed))
+        return hypotheses
+
+    def decode(self, sources: Rows, progress: Progress | None = None) -> list[Hypothesis]:
+        """With the model's own constraints, and no other controller."""
+        hypotheses = [
+            Hypothesis(source, index, controllers=constraints(self.conventions))
+            for index, source in enumerate(sources)
+        ]
+        return self.finish(hypotheses, progress=progress)
 
     def text(self, hypothesis: Hypothesis) -> str:
         # A byte-level model can emit a line break, which would shift every later line.
         return self.tokenizer.decode(hypothesis.tokens).replace("\n", " ").replace("\r", " ")
+
+    def output(self, hypothesis: Hypothesis, line: Line, name: str) -> Output:
+        text, steps = self.text(hypothesis), hypothesis.iterations
+        missing = [term for term in self._terms(line) if hypothesis.finished and term not in text]
+        if missing:
+            logger.warning(
+                f"warning: {name}, line {line.place + 1}: could not place {', '.join(missing)}"
+            )
+        return Output(
+            index=hypothesis.index,
+            sample=hypothesis.sample,
+            text=text,
+            finished=hypothesis.finished,
+            capped=hypothesis.capped,
+            tokens=len(hypothesis.tokens),
+            iterations=len(steps),
+            drafted=sum(step.drafted for step in steps),
+            accepted=sum(step.accepted for step in steps),
+            forced=sum(step.forced for step in steps),
+            log_probs=list(hypothesis.log_probs),
+            missing_terms=missing,
+        )
+
+    def outputs(
+        self, hypotheses: list[Hypothesis], lines: Sequence[Line], name: str
+    ) -> list[Output]:
+        by_place = {line.place: line for line in lines}
+        return [self.output(each, by_place[each.index], name) for each in hypotheses]

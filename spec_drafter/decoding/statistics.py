@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
-from spec_drafter.decoding.hypothesis import Hypothesis
+from spec_drafter.decoding.pipeline import Output
 
 STATISTICS_FORMAT = 1
 
@@ -21,6 +21,7 @@ class Statistics:
     iterations: int
     drafted: int
     accepted: int
+    forced: int
     capped: int
     seconds: float
 
@@ -40,6 +41,9 @@ class Statistics:
     def tokens_per_second(self) -> float:
         return _ratio(self.tokens, self.seconds)
 
+    def __add__(self, other: "Statistics") -> "Statistics":
+        return Statistics(**{name: value + vars(other)[name] for name, value in vars(self).items()})
+
     def as_dict(self) -> dict[str, float]:
         """What `--stats` writes."""
         ratios = ("avg_accepted_tokens", "avg_iterations", "acceptance_rate", "tokens_per_second")
@@ -56,14 +60,7 @@ class Statistics:
         )
 
 
-def summarize(hypotheses: Sequence[Hypothesis], seconds: float) -> Statistics:
-    iterations = [iteration for hypothesis in hypotheses for iteration in hypothesis.iterations]
-    return Statistics(
-        sentences=len(hypotheses),
-        tokens=sum(len(hypothesis.tokens) for hypothesis in hypotheses),
-        iterations=len(iterations),
-        drafted=sum(iteration.drafted for iteration in iterations),
-        accepted=sum(iteration.accepted for iteration in iterations),
-        capped=sum(hypothesis.capped for hypothesis in hypotheses),
-        seconds=seconds,
-    )
+def summarize(outputs: Sequence[Output], seconds: float) -> Statistics:
+    counts = ("tokens", "iterations", "drafted", "accepted", "forced", "capped")
+    totals = {name: sum(getattr(output, name) for output in outputs) for name in counts}
+    return Statistics(sentences=len(outputs), seconds=seconds, **totals)

@@ -1,93 +1,126 @@
 """The user's model, as the loop calls it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from spec_drafter.decoding.constraints import constraints
-from spec_drafter.decoding.controllers import apply_controllers
+from spec_drafter.backends.base import AsItIs, Backend
 from spec_drafter.decoding.hypothesis import Rows
 from spec_drafter.loading.model import Conventions
-from spec_drafter.nn.cache import Cache
-from spec_drafter.nn.padding import pad_rows, present_mask
+from spec_drafter.nn.cache import Cache, Memory, length_bucket, resized
+from spec_drafter.nn.padding import pad_and_mask, upload
 from spec_drafter.nn.transformer import Transformer
+from spec_drafter.nn.trees import join_rows, keep_rows, map_leaves
+
+Step = Callable[[Tensor, Tensor, Memory, Cache], Tensor]  # a causal decoder's `forward`
 
 
 class Verifier:
+    """It does not keep `network`, so that a backend's own copy of the weights is the only one."""
+
     def __init__(
-        self, network: Transformer, conventions: Conventions, max_len: int | None = None
+        self,
+        network: Transformer,
+        conventions: Conventions,
+        max_len: int | None = None,
+        backend: Backend | None = None,
     ) -> None:
-        self.network = network
+        self.backend = backend or AsItIs.of(network)
+        self.config = network.config
         # The start token takes one position.
-        self.max_len = min(max_len or conventions.max_len, network.config.decoder.max_positions - 1)
+        self.max_len = min(max_len or conventions.max_len, self.config.decoder.max_positions - 1)
         self.conventions = replace(conventions, max_len=self.max_len)
+        network = self.backend.prepare(network)
+        self.memorize = self.backend.compile(network.memorize, network, f"encoder {self.config}")
+        self.step: Step = self.backend.compile(network.decoder, network.decoder, repr(self.config))
 
     def start(self, sources: Rows) -> "Verification":
         return Verification(self, sources)
 
-    @torch.inference_mode()
-    def log_probs(self, sources: Rows, outputs: Rows) -> list[list[float]]:
-        """The log-probability of each token of `outputs`, in one call."""
-        tokens = pad_rows(
-            [[self.conventions.start, *row] for row in outputs], 0, self.network.device
-        )
-        logits = self.start(sources).feed(tokens[:, :-1], [0] * len(sources))
-        scores = logits.float().log_softmax(-1).gather(2, tokens[:, 1:, None])[..., 0].tolist()
-        return [row[: len(output)] for row, output in zip(scores, outputs, strict=True)]
+
+def newest_inputs(
+    outputs: Rows, start: int, count: int, device: torch.device
+) -> tuple[Tensor, Tensor]:
+    """The last `count` decoder inputs of each row and their positions, both [B, count].
+
+    Position 0 holds the start token. A shorter row repeats it.
+    """
+    rows = [range(len(output) + 1 - count, len(output) + 1) for output in outputs]
+    tokens = [
+        [output[position - 1] if position > 0 else start for position in row]
+        for output, row in zip(outputs, rows, strict=True)
+    ]
+    return upload(tokens, device), upload([[max(p, 0) for p in row] for row in rows], device)
 
 
 class Verification:
-    """The verifier at work on one batch. Position 0 holds the start token."""
+    """The verifier at work on one batch."""
 
     def __init__(self, verifier: Verifier, sources: Rows) -> None:
-        network = verifier.network
-        self.device = network.device
+        self.verifier = verifier
         self.conventions = verifier.conventions
-        self._decoder = network.decoder
-        self._controllers = [constraints(self.conventions) for _ in sources]
-        present = present_mask([len(source) for source in sources], self.device)
-        self._memory = network.memorize(pad_rows(sources, 0, self.device), present)
-        like = self._memory.layers[0][0]
-        self._cache = Cache(network.config.decoder, len(sources), verifier.max_len + 1, like)
+        self.device = verifier.backend.device
+        self.sources = list(sources)
+        tokens, present = pad_and_mask(sources, self.device, self._source_width())
+        self.memory, self.source_states = verifier.memorize(tokens, present)
+        self.cache = Cache.empty(verifier.config.decoder, len(sources), self.source_states)
+
+    def _source_width(self) -> int:
+        width = self.verifier.backend.padded_length(max(map(len, self.sources)))
+        return min(width, self.verifier.config.encoder.max_positions)
 
     def score(self, outputs: Rows, draft: Tensor) -> Tensor:
         """The logits [B, K + 1, vocabulary] for each slot of `draft` [B, K] and for the next one.
 
-        Tokens that may not be emitted get -inf. All of each output but its last token must have
-        been fed before.
+        All of each output but its last token must have been fed before.
         """
-        tokens = torch.cat([self.last_tokens(outputs), draft.clamp(min=0)], dim=1)
-        logits = self.feed(tokens, [len(output) for output in outputs])
+        tokens = self.last_tokens(outputs)
+        if draft.size(1):
+            tokens = torch.cat([tokens, draft.clamp(min=0)], dim=1)
+        return self.feed(tokens, [len(output) for output in outputs])
+
+    def forbid(self, outputs: Rows, logits: Tensor) -> None:
+        """The rules that need no controller, and so no draft on the host."""
         for token in self.conventions.banned:
             logits[:, :, token] = -torch.inf
         if self.conventions.min_len and not all(outputs):
-            empty = [row for row, output in enumerate(outputs) if not output]
-            logits[empty, 0, self.conventions.eos] = -torch.inf
-        if any(self._controllers):
-            apply_controllers(self._controllers, outputs, draft, logits)
-        return logits
+            ends = logits[:, 0, self.conventions.eos]
+            lengths = upload([[len(output) for output in outputs]], self.device)[0]
+            ends.masked_fill_(lengths == 0, -torch.inf)
 
     def last_tokens(self, outputs: Rows) -> Tensor:
         """[B, 1]"""
-        rows = [output[-1:] or [self.conventions.start] for output in outputs]
-        return torch.tensor(rows, device=self.device)
+        return upload([output[-1:] or [self.conventions.start] for output in outputs], self.device)
 
-    def feed(self, tokens: Tensor, starts: Sequence[int], layers: int | None = None) -> Tensor:
-        """Run `tokens` [B, T] from each row's position in `starts`, through the first `layers`."""
-        count, capacity = tokens.size(1), self._cache.capacity
-        positions = torch.tensor([[start] for start in starts], device=self.device)
-        positions = positions + torch.arange(count, device=self.device)
-        span = max(starts) + count
-        if span > capacity:
-            # Tokens past the length limit share the cache's spare last position. What follows
-            # them is never emitted.
-            positions, span = positions.clamp_(max=capacity - 1), capacity
-        return self._decoder(tokens, positions, span, self._memory, self._cache, layers)
+    def feed(self, tokens: Tensor, starts: Sequence[int], step: Step | None = None) -> Tensor:
+        """Run `tokens` [B, T] from each row's position in `starts`."""
+        count = tokens.size(1)
+        positions = upload([range(start, start + count) for start in starts], self.device)
+        return self.run(tokens, positions, max(starts) + count, step)
+
+    def run(self, tokens: Tensor, positions: Tensor, span: int, step: Step | None = None) -> Tensor:
+        """All `positions` [B, T] lie below `span`."""
+        if span > self.cache.states.size(1):
+            self.cache = resized(self.cache, span)
+        return (step or self.verifier.step)(tokens, positions, self.memory, self.cache)
 
     def keep(self, rows: list[int]) -> None:
-        index = torch.tensor(rows, device=self.device)
-        self._controllers = [self._controllers[row] for row in rows]
-        self._memory = self._memory.select(index)
-        self._cache.keep(index)
+        self.sources = [self.sources[row] for row in rows]
+        state = self.memory, self.source_states, self.cache
+        self.memory, self.source_states, self.cache = keep_rows(state, rows)
+
+    def add(self, sources: Rows, longest_output: int) -> None:
+        """Append rows, and give up the room that only finished rows needed."""
+        width, capacity = self._source_width(), length_bucket(longest_output + 1)
+        layers, states = map_leaves(
+            lambda part: part[..., :width, :], (self.memory.layers, self.source_states)
+        )
+        cache = map_leaves(lambda part: part[..., :capacity, :], self.cache)
+        new = Verification(self.verifier, sources)
+        self.sources += new.sources
+        self.memory, self.source_states, self.cache = join_rows(
+            (Memory(layers, self.memory.present[:, :width]), states, cache),
+            (new.memory, new.source_states, new.cache),
+        )

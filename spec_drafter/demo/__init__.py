@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from spec_drafter.api import Generator
-from spec_drafter.decoding.assembly import verified_pipeline
+from spec_drafter.decoding.assembly import Engine
 from spec_drafter.decoding.hypothesis import Hypothesis
 from spec_drafter.decoding.pipeline import Pipeline
 from spec_drafter.errors import SpecDrafterError
@@ -58,9 +58,8 @@ def check() -> None:
 
 
 def _pipelines() -> tuple[Pipeline, Pipeline]:
-    return verified_pipeline(VERIFIER, DRAFTER, OPTIONS), verified_pipeline(
-        VERIFIER, "none", OPTIONS
-    )
+    engine = Engine.load(VERIFIER, DRAFTER, OPTIONS)
+    return engine.drafted(), engine.plain()
 
 
 def _trace(pipeline: Pipeline, hypothesis: Hypothesis) -> str:

@@ -6,7 +6,7 @@ import re
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +43,7 @@ class Checkpoint:
     path: Path
     settings: Settings  # the task's and the model's, under their flag names: `encoder_layers`
     weights: Weights
+    text: Settings = field(default_factory=dict)  # the text flags that an export records
 
 
 class _Inert:

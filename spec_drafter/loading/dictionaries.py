@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from spec_drafter.errors import SpecDrafterError
-from spec_drafter.loading.checkpoint import Checkpoint
-from spec_drafter.options import Options
+from spec_drafter.loading.checkpoint import Checkpoint, Settings
+from spec_drafter.options import SUBWORD_FILES, TEXT_SETTINGS, Options
 from spec_drafter.text.tokenizer import FairseqTokenizer
 from spec_drafter.text.vocabulary import Vocabulary
 
@@ -36,6 +36,14 @@ def load_tokenizer(checkpoint: Checkpoint, options: Options) -> FairseqTokenizer
     source = _vocabulary(checkpoint, "encoder", folder, source_lang)
     target = _vocabulary(checkpoint, "decoder", folder, target_lang)
     options = replace(options, source_lang=source_lang, target_lang=target_lang)
+    if options.bpe is None and options.tokenizer is None:
+        beside = checkpoint.path.parent
+        recorded: Settings = {
+            name: beside / Path(value).name if name in SUBWORD_FILES else value
+            for name, value in checkpoint.text.items()
+            if name in SUBWORD_FILES + TEXT_SETTINGS
+        }
+        options = replace(options, **recorded)
     return FairseqTokenizer(source, target, options)
 
 

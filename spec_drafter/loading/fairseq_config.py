@@ -100,11 +100,15 @@ def transformer_config(settings: Settings, source_size: int, target_size: int) -
     )
 
 
-def block_config(settings: Settings, source_size: int, target_size: int) -> BlockConfig:
+def require_known_format(settings: Settings) -> None:
     if (version := settings.get("spec_drafter_format", 1)) > DRAFTER_FORMAT:
         raise SpecDrafterError(
             f"drafter format {version} is newer than this release reads ({DRAFTER_FORMAT})"
         )
+
+
+def block_config(settings: Settings, source_size: int, target_size: int) -> BlockConfig:
+    require_known_format(settings)
     # The published model never scales its embeddings, whatever its checkpoints say.
     base = transformer_config(settings | {"no_scale_embedding": True}, source_size, target_size)
     copy_source = bool(settings.get("src_embedding_copy"))

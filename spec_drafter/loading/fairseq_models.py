@@ -1,6 +1,7 @@
 """Verifiers and drafters from fairseq checkpoints."""
 
 from spec_drafter.errors import SpecDrafterError, blaming
+from spec_drafter.loading.attached import ATTACHED
 from spec_drafter.loading.checkpoint import Checkpoint
 from spec_drafter.loading.dictionaries import load_tokenizer, vocabulary_sizes
 from spec_drafter.loading.fairseq_config import (
@@ -26,7 +27,7 @@ def load_fairseq_model(checkpoint: Checkpoint, options: Options) -> Model:
 
 def load_transformer(checkpoint: Checkpoint) -> Transformer:
     arch, task = checkpoint.settings.get("arch"), checkpoint.settings.get("task", "translation")
-    if arch in BLOCK_ARCHITECTURES:
+    if arch in BLOCK_ARCHITECTURES or arch == ATTACHED:
         raise SpecDrafterError(f"{checkpoint.path} is a drafter (--arch {arch}), not a verifier")
     if arch not in VERIFIER_ARCHITECTURES:
         raise SpecDrafterError(f"{checkpoint.path}: spec-drafter does not implement --arch {arch}")

@@ -1,5 +1,6 @@
 """Models from Hugging Face names and folders. transformers downloads and reads their files."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -15,6 +16,14 @@ from spec_drafter.text.hf_tokenizer import HfTokenizer
 
 
 def load_hf_model(name: str, options: Options) -> Model:
+    model, tokenizer = fetch_hf_model(name, options)
+    with blaming(name):
+        text = HfTokenizer(tokenizer, options)
+        return Model(convert(model), text, read_conventions(model.generation_config, text))
+
+
+def fetch_hf_model(name: str, options: Options) -> tuple[Any, Any]:
+    """transformers' own model and tokenizer."""
     transformers = import_extra("transformers", "hf")
     with blaming(name), _quiet(transformers.utils.logging):
         for option in FAIRSEQ_ONLY:
@@ -30,15 +39,13 @@ def load_hf_model(name: str, options: Options) -> Model:
             raise SpecDrafterError(
                 f"{config.model_type} is {kind}; spec-drafter runs {', '.join(FAMILIES)}"
             )
-        tokenizer = HfTokenizer(_fetch(transformers.AutoTokenizer, name), options)
+        tokenizer = _fetch(transformers.AutoTokenizer, name)
         model, report = _fetch(
             transformers.AutoModelForSeq2SeqLM, name, dtype=torch.float32, output_loading_info=True
         )
         if missing := sorted(report["missing_keys"]):  # transformers fills them in at random
             raise SpecDrafterError(f"the parameter {missing[0]} is missing")
-        return Model(
-            convert(model), tokenizer, read_conventions(model.generation_config, tokenizer)
-        )
+        return model, tokenizer
 
 
 def _fetch(kind: Any, name: str, **settings: Any) -> Any:
@@ -54,7 +61,12 @@ def _quiet(logging: Any) -> Iterator[None]:
     """transformers' warnings are about its own `generate`; what matters here becomes an error."""
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()
+    bars = logging.is_progress_bar_enabled()
+    if not sys.stderr.isatty():
+        logging.disable_progress_bar()
     try:
         yield
     finally:
         logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()

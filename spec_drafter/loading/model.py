@@ -27,3 +27,11 @@ class Model:
     network: Transformer
     tokenizer: Tokenizer
     conventions: Conventions
+
+    def source_as_target(self) -> dict[int, int] | None:
+        """Each source token's number in the target vocabulary. None if the two are the same."""
+        source, target = self.tokenizer.source_symbols, self.tokenizer.target_symbols
+        if source is target or source == target:
+            return None
+        numbers = {symbol: token for token, symbol in target.items()}
+        return {token: numbers.get(s, self.tokenizer.unknown) for token, s in source.items()}

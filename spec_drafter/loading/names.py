@@ -4,7 +4,8 @@ import re
 from pathlib import Path
 
 from spec_drafter.errors import SpecDrafterError
-from spec_drafter.loading.checkpoint import read_checkpoint
+from spec_drafter.loading.checkpoint import Checkpoint, read_checkpoint
+from spec_drafter.loading.exported import CONFIG_NAME, is_exported, read_exported
 from spec_drafter.loading.fairseq_models import load_fairseq_model
 from spec_drafter.loading.hf_models import load_hf_model
 from spec_drafter.loading.model import Model
@@ -14,16 +15,22 @@ _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*(?<!\.pt)")
 
 
 def is_checkpoint(name: StrPath) -> bool:
-    """Whether to read `name` as a fairseq file. A mistyped path must not become a download."""
+    """Whether `name` is a fairseq file or its export. A mistyped path is no download."""
     path = Path(name)
     if path.exists():
-        return not path.is_dir()
-    return not (isinstance(name, str) and _HUB_NAME.fullmatch(name))
+        return not path.is_dir() or is_exported(path)
+    in_local_folder = len(path.parts) > 1 and path.parent.is_dir()
+    return in_local_folder or not (isinstance(name, str) and _HUB_NAME.fullmatch(name))
+
+
+def open_checkpoint(name: StrPath) -> Checkpoint:
+    path = Path(name)
+    return read_exported(path) if is_exported(path) else read_checkpoint(path)
 
 
 def load_model(name: StrPath, options: Options) -> Model:
     if is_checkpoint(name):
-        return load_fairseq_model(read_checkpoint(name), options)
-    if Path(name).is_dir() and not Path(name, "config.json").exists():
+        return load_fairseq_model(open_checkpoint(name), options)
+    if Path(name).is_dir() and not Path(name, CONFIG_NAME).exists():
         raise SpecDrafterError(f"{name}: a folder without config.json; name the checkpoint in it")
     return load_hf_model(str(name), options)

@@ -79,14 +79,18 @@ def build_network(make: Callable[[], NetworkT], weights: Weights) -> NetworkT:
         weights = {"decoder.output_projection.weight": weights["decoder.embed_tokens.weight"]} | (
             weights
         )
+    require_exactly(weights, expected)
+    network.load_state_dict(weights, assign=True)
+    network.tie_embeddings()
+    return network.eval().requires_grad_(False)
+
+
+def require_exactly(weights: Weights, expected: Weights) -> None:
     if unknown := sorted(weights.keys() - expected.keys()):
         raise SpecDrafterError(f"spec-drafter does not implement the parameter {unknown[0]}")
     if missing := sorted(expected.keys() - weights.keys()):
         raise SpecDrafterError(f"the parameter {missing[0]} is missing")
     require_shapes(weights, expected)
-    network.load_state_dict(weights, assign=True)
-    network.tie_embeddings()
-    return network.eval().requires_grad_(False)
 
 
 def require_shapes(weights: Weights, expected: Weights) -> None:

@@ -3,7 +3,7 @@
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from spec_drafter.nn.cache import KeysValues, LayerCache
+from spec_drafter.nn.cache import KeysValues, Past
 from spec_drafter.nn.config import StackConfig
 
 
@@ -12,11 +12,16 @@ class Attention(nn.Module):
         super().__init__()
         self.head_shape = (config.heads, config.head_width)
         self.inner_width = config.heads * config.head_width
-        self.scale = config.attention_scale
+        self.scale = config.attention_scale or config.head_width**-0.5
         self.dropout = config.attention_dropout
         self.out_proj = nn.Linear(self.inner_width, config.width, bias=config.bias)
 
-    def attend(self, queries: Tensor, keys_values: KeysValues, bias: Tensor | None) -> Tensor:
+    def split_heads(self, fused: Tensor, count: int) -> list[Tensor]:
+        """The `count` projections in `fused`, each [B, T, H, head width]."""
+        parts = fused.split([self.inner_width] * count, dim=2)
+        return [part.unflatten(2, self.head_shape) for part in parts]
+
+    def attend(self, queries: Tensor, keys_values: KeysValues, bias: Tensor) -> Tensor:
         """[B, T, H, head width] -> [B, T, width]"""
         mixed = F.scaled_dot_product_attention(
             queries.transpose(1, 2),
@@ -33,11 +38,10 @@ class SelfAttention(Attention):
         super().__init__(config)
         self.qkv_proj = nn.Linear(config.width, 3 * self.inner_width, bias=config.bias)
 
-    def forward(self, x: Tensor, bias: Tensor | None, cache: LayerCache | None) -> Tensor:
-        qkv = self.qkv_proj(x).view(*x.shape[:2], 3, *self.head_shape)
-        if cache is not None:
-            return self.attend(qkv[:, :, 0], cache.update(qkv[:, :, 1:]), bias)
-        queries, keys, values = qkv.unbind(2)
+    def forward(self, x: Tensor, bias: Tensor, past: Past | None) -> Tensor:
+        queries, keys, values = self.split_heads(self.qkv_proj(x), 3)
+        if past is not None:
+            return self.attend(queries, past.update(keys, values), bias)
         return self.attend(queries, (keys.transpose(1, 2), values.transpose(1, 2)), bias)
 
 
@@ -48,9 +52,8 @@ class CrossAttention(Attention):
         self.kv_proj = nn.Linear(source_width, 2 * self.inner_width, bias=config.bias)
 
     def project_source(self, source: Tensor) -> KeysValues:
-        kv = self.kv_proj(source).view(*source.shape[:2], 2, *self.head_shape)
-        keys, values = kv.permute(2, 0, 3, 1, 4).contiguous().unbind()
-        return keys, values
+        keys, values = self.split_heads(self.kv_proj(source), 2)
+        return keys.transpose(1, 2).contiguous(), values.transpose(1, 2).contiguous()
 
-    def forward(self, x: Tensor, source: KeysValues, bias: Tensor | None) -> Tensor:
-        return self.attend(self.q_proj(x).view(*x.shape[:2], *self.head_shape), source, bias)
+    def forward(self, x: Tensor, source: KeysValues, bias: Tensor) -> Tensor:
+        return self.attend(self.q_proj(x).unflatten(2, self.head_shape), source, bias)

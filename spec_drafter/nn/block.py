@@ -1,6 +1,7 @@
 """The block drafter's network (Xia et al. 2023): a prefix and K masks in, K tokens out."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -23,16 +24,12 @@ class BlockConfig(TransformerConfig):
     previous_token_width: int  # of the previous-token head, or 0 for none
 
 
-@dataclass(frozen=True)
-class BlockSource:
+class BlockSource(NamedTuple):
     """All that the decoder needs of the source, computed once per sentence."""
 
     memory: Memory
     embeddings: Tensor  # [B, S, width], tokens alone
     copy_keys: Tensor  # [B, width, S], tokens plus positions
-
-    def select(self, rows: Tensor) -> "BlockSource":
-        return BlockSource(self.memory.select(rows), self.embeddings[rows], self.copy_keys[rows])
 
 
 class BlockDecoder(Decoder):
@@ -46,7 +43,7 @@ class BlockDecoder(Decoder):
         self.previous_token_head = PreviousTokenHead(width, hidden) if hidden else None
         self.copy_attn = nn.Linear(width, width, bias=False) if config.copy_source else None
 
-    def forward(self, tokens: Tensor, present: Tensor | None, source: BlockSource) -> Tensor:
+    def forward(self, tokens: Tensor, present: Tensor, source: BlockSource) -> Tensor:
         """[B, T] -> states [B, T, width]. The caller applies `predict` to the few that it needs."""
         positions = self.embed_positions.leading(tokens.size(1))
         if not self.causal:
@@ -56,21 +53,20 @@ class BlockDecoder(Decoder):
         return self.states(self.preceding(tokens), positions, bias, source)
 
     def states(
-        self, tokens: Tensor, positions: Tensor, bias: Tensor | None, source: BlockSource
+        self, tokens: Tensor, positions: Tensor, bias: Tensor, source: BlockSource
     ) -> Tensor:
         """`tokens` [B, T] at the embedded `positions`, seeing each other as `bias` allows."""
         x = self.embed_tokens(tokens)
+        source_bias = padding_bias(source.memory.present, x.dtype)
         if self.copy_attn is not None:
             scores = self.copy_attn(positions) @ source.copy_keys  # [B, T, S], unscaled
-            if source.memory.bias is not None:
-                scores = scores + source.memory.bias[:, 0]
-            copied = scores.softmax(-1) @ source.embeddings
+            copied = (scores + source_bias[:, 0]).softmax(-1) @ source.embeddings
             x = torch.where((tokens == self.mask_token)[..., None], copied, x)
         x = self.enter(x + positions)
         for depth, layer in enumerate(self.layers):
             if depth and not self.causal:
                 x = x + positions
-            x = layer(x, bias, source.memory.layers[depth], source.memory.bias)
+            x = layer(x, bias, source.memory.layers[depth], source_bias)
         return self.leave(x)
 
     def predict(self, states: Tensor, previous: Tensor) -> Tensor:
@@ -90,7 +86,8 @@ class BlockNetwork(EncoderDecoder[BlockDecoder]):
     def __init__(self, config: BlockConfig) -> None:
         super().__init__(config, BlockDecoder(config))
 
-    def encode(self, tokens: Tensor, present: Tensor | None) -> BlockSource:
+    def encode(self, tokens: Tensor, present: Tensor) -> BlockSource:
         embeddings = self.encoder.embed_tokens(tokens)
         copy_keys = embeddings + self.encoder.embed_positions.leading(tokens.size(1))
-        return BlockSource(self.memorize(tokens, present), embeddings, copy_keys.transpose(1, 2))
+        memory, _ = self.memorize(tokens, present)
+        return BlockSource(memory, embeddings, copy_keys.transpose(1, 2))

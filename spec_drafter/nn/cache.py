@@ -1,77 +1,86 @@
-"""What a decoder keeps between calls: its own keys and values, and the source's."""
+"""What a decoder keeps between calls: its own keys and values, and the source's.
 
-from dataclasses import dataclass
-from typing import NamedTuple
+A cache is written by position and holds no lengths. A rejected draft needs no undoing: the causal
+mask hides its entries until a later call overwrites them.
+"""
+
+from typing import NamedTuple, Protocol
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from spec_drafter.nn.config import StackConfig
+from spec_drafter.nn.trees import Tree, map_leaves
 
 KeysValues = tuple[Tensor, Tensor]  # each [B, H, length, head width]
+_SMALLEST_BUCKET = 16
 
 
-@dataclass(frozen=True)
-class Memory:
-    """The source as each layer's cross-attention reads it, computed once per sentence."""
+class Memory(NamedTuple):
+    """The source as a decoder reads it, computed once per sentence."""
 
     layers: list[KeysValues]
-    bias: Tensor | None  # [B, 1, 1, S]
+    present: Tensor  # [B, S], false on padding
 
-    def select(self, rows: Tensor) -> "Memory":
-        layers = [(keys[rows], values[rows]) for keys, values in self.layers]
-        return Memory(layers, None if self.bias is None else self.bias[rows])
+
+class Past(Protocol):
+    """What a self-attention layer sees besides its own input."""
+
+    def update(self, keys: Tensor, values: Tensor) -> KeysValues:
+        """Take in the input's [B, T, H, head width], and return everything to attend to."""
 
 
 class LayerCache(NamedTuple):
-    """One layer's share of a `Cache`, for one call."""
+    """One layer's keys and values, and where one call writes."""
 
-    slots: Tensor  # [B * capacity, 2, H, head width]
-    written: Tensor  # [B * T], the slots of this call's tokens
-    visible: KeysValues  # views of `slots`
+    stored: KeysValues
+    index: tuple[Tensor, ...]
 
-    def update(self, keys_values: Tensor) -> KeysValues:
-        """Store [B, T, 2, H, head width] and return everything to attend to."""
-        self.slots.index_copy_(0, self.written, keys_values.flatten(0, 1))
-        return self.visible
+    def update(self, keys: Tensor, values: Tensor) -> KeysValues:
+        return (
+            self.stored[0].index_put_(self.index, keys),
+            self.stored[1].index_put_(self.index, values),
+        )
 
 
-class Cache:
-    """Self-attention keys and values, allocated once and written by position.
+def row_index(positions: Tensor) -> tuple[Tensor, Tensor]:
+    """Indexes a tensor [B, capacity, ...] at each row's `positions` [B, T]."""
+    rows = torch.arange(positions.size(0), device=positions.device)
+    return rows[:, None].expand_as(positions), positions
 
-    It holds no lengths. A rejected draft needs no undoing: the causal mask hides its entries
-    until a later call overwrites them.
-    """
 
-    def __init__(self, config: StackConfig, rows: int, capacity: int, like: Tensor) -> None:
-        self.capacity = capacity
-        self._span = 0
-        shape = (config.layers, rows, capacity, 2, config.heads, config.head_width)
-        self._adopt(like.new_empty(shape))
+def open_layers(layers: list[KeysValues], positions: Tensor, heads: int) -> list[LayerCache]:
+    rows, places = (part[..., None] for part in row_index(positions))
+    index = torch.broadcast_tensors(rows, torch.arange(heads, device=positions.device), places)
+    return [LayerCache(stored, index) for stored in layers]
 
-    def _adopt(self, store: Tensor) -> None:
-        self._store = store
-        self._slots = store.flatten(1, 2).unbind()
-        self._row_starts = torch.arange(store.size(1), device=store.device)[:, None] * self.capacity
 
-    def reveal(self, span: int) -> Tensor:
-        """The first `span` positions: a view [layers, B, span, 2, H, head width]."""
-        if span > self._span:
-            # Masked entries still meet a zero weight, so they must not be NaN. Clearing them only
-            # as they come into view leaves the unused capacity untouched.
-            self._store[:, :, self._span : span].zero_()
-            self._span = span
-        return self._store[:, :, :span]
+def empty_layers(config: StackConfig, rows: int, like: Tensor) -> list[KeysValues]:
+    """Zeros, because a masked entry still meets a zero weight, and must not be NaN."""
+    shape = (rows, config.heads, _SMALLEST_BUCKET, config.head_width)
+    return [(like.new_zeros(shape), like.new_zeros(shape)) for _ in range(config.layers)]
 
-    def open(self, positions: Tensor, span: int) -> list[LayerCache]:
-        """Prepare a call that writes at `positions` [B, T] and reads `span` positions."""
-        written = (self._row_starts + positions).flatten()
-        keys, values = self.reveal(span).permute(3, 0, 1, 4, 2, 5).unbind()
-        layers = zip(self._slots, keys.unbind(), values.unbind(), strict=True)
-        return [LayerCache(slots, written, (k, v)) for slots, k, v in layers]
 
-    def keep(self, rows: Tensor) -> None:
-        """Drop all other rows, moving only the positions in use."""
-        kept = self._store[:, : len(rows)]
-        kept[:, :, : self._span] = self._store[:, :, : self._span].index_select(1, rows)
-        self._adopt(kept)
+class Cache(NamedTuple):
+    """A causal decoder's keys and values, and the states that an attached drafter reads."""
+
+    layers: list[KeysValues]
+    states: Tensor  # [B, capacity, 2 * width]
+
+    @classmethod
+    def empty(cls, config: StackConfig, rows: int, like: Tensor) -> "Cache":
+        states = like.new_zeros(rows, _SMALLEST_BUCKET, 2 * config.width)
+        return cls(empty_layers(config, rows, like), states)
+
+
+def length_bucket(length: int) -> int:
+    """The first of 16, 32, 48, 64, 96, 128, 192, 256, ... that holds `length`."""
+    step = max(_SMALLEST_BUCKET, 1 << max((length - 1).bit_length() - 2, 0))
+    return -(-length // step) * step
+
+
+def resized(cache: Tree, length: int) -> Tree:
+    """With room for `length` positions. Attention reads all of them, so the room stays small."""
+    capacity = length_bucket(length)
+    return map_leaves(lambda part: F.pad(part, (0, 0, 0, capacity - part.size(-2))), cache)

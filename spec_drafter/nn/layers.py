@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from spec_drafter.nn.attention import CrossAttention, SelfAttention
-from spec_drafter.nn.cache import KeysValues, LayerCache
+from spec_drafter.nn.cache import KeysValues, Past
 from spec_drafter.nn.config import StackConfig
 
 
@@ -37,6 +37,11 @@ def make_norm(config: StackConfig) -> nn.Module:
     return kind(config.width, eps=config.norm_epsilon)
 
 
+def normalized(x: Tensor, width: int) -> Tensor:
+    """A layer norm without weights."""
+    return F.layer_norm(x, [width])
+
+
 class Layer(nn.Module):
     def __init__(self, config: StackConfig) -> None:
         super().__init__()
@@ -59,7 +64,7 @@ class Layer(nn.Module):
 
     def feed_forward(self, x: Tensor) -> Tensor:
         if self.config.gated:
-            gate, value = self.fc1(x).chunk(2, dim=-1)
+            gate, value = self.fc1(x).split([self.config.ffn_width] * 2, dim=-1)
             hidden = self.activation(gate) * value
         else:
             hidden = self.activation(self.fc1(x))
@@ -69,7 +74,7 @@ class Layer(nn.Module):
 
 
 class EncoderLayer(Layer):
-    def forward(self, x: Tensor, bias: Tensor | None) -> Tensor:
+    def forward(self, x: Tensor, bias: Tensor) -> Tensor:
         x = self.residual(x, self.self_attn_layer_norm, self.self_attn, bias, None)
         return self.residual(x, self.final_layer_norm, self.feed_forward)
 
@@ -83,11 +88,11 @@ class DecoderLayer(Layer):
     def forward(
         self,
         x: Tensor,
-        bias: Tensor | None,
+        bias: Tensor,
         source: KeysValues,
-        source_bias: Tensor | None,
-        cache: LayerCache | None = None,
+        source_bias: Tensor,
+        past: Past | None = None,
     ) -> Tensor:
-        x = self.residual(x, self.self_attn_layer_norm, self.self_attn, bias, cache)
+        x = self.residual(x, self.self_attn_layer_norm, self.self_attn, bias, past)
         x = self.residual(x, self.encoder_attn_layer_norm, self.encoder_attn, source, source_bias)
         return self.residual(x, self.final_layer_norm, self.feed_forward)

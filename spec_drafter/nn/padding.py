@@ -6,19 +6,25 @@ import torch
 from torch import Tensor
 
 
-def pad_rows(rows: Sequence[Sequence[int]], filler: int, device: torch.device) -> Tensor:
-    """[B, longest row], filled on the right."""
-    width = max(map(len, rows))
-    padded = [[*row, *[filler] * (width - len(row))] for row in rows]
-    return torch.tensor(padded, dtype=torch.long, device=device)
+def upload(rows: Sequence[Sequence[int]], device: torch.device) -> Tensor:
+    """Equally long rows as a tensor, without waiting for the device."""
+    return torch.tensor(rows, dtype=torch.long).to(device, non_blocking=True)
 
 
-def present_mask(lengths: Sequence[int], device: torch.device) -> Tensor | None:
-    """[B, longest row], true where a row has a token. None if nothing is padded."""
-    width = max(lengths)
-    if min(lengths) == width:
-        return None
-    return torch.arange(width, device=device) < torch.tensor(lengths, device=device)[:, None]
+def pad_rows(
+    rows: Sequence[Sequence[int]], filler: int, device: torch.device, width: int = 0
+) -> Tensor:
+    """[B, longest row or `width`], filled on the right."""
+    width = max(width, *map(len, rows))
+    return upload([[*row, *[filler] * (width - len(row))] for row in rows], device)
+
+
+def pad_and_mask(
+    rows: Sequence[Sequence[int]], device: torch.device, width: int = 0
+) -> tuple[Tensor, Tensor]:
+    """The padded rows, and a mask that is true where a row has a token."""
+    tokens = pad_rows(rows, -1, device, width)
+    return tokens.clamp(min=0), tokens >= 0
 
 
 def attention_bias(visible: Tensor, dtype: torch.dtype) -> Tensor:
@@ -26,6 +32,12 @@ def attention_bias(visible: Tensor, dtype: torch.dtype) -> Tensor:
     return torch.where(visible, 0.0, -torch.inf).to(dtype)
 
 
-def padding_bias(present: Tensor | None, dtype: torch.dtype) -> Tensor | None:
+def padding_bias(present: Tensor, dtype: torch.dtype) -> Tensor:
     """[B, S] -> [B, 1, 1, S]"""
-    return None if present is None else attention_bias(present[:, None, None, :], dtype)
+    return attention_bias(present[:, None, None], dtype)
+
+
+def causal_bias(positions: Tensor, keys: int, dtype: torch.dtype) -> Tensor:
+    """[B, T] -> [B, 1, T, keys]: each position sees itself and those before it."""
+    visible = torch.arange(keys, device=positions.device) <= positions[:, None, :, None]
+    return attention_bias(visible, dtype)

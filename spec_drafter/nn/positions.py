@@ -36,7 +36,7 @@ class PositionEmbedding(nn.Module):
 
     def forward(self, positions: Tensor) -> Tensor:
         """Positions count from 0."""
-        return F.embedding(positions, self.weight[self.first :])
+        return F.embedding(positions + self.first, self.weight)
 
     def leading(self, length: int) -> Tensor:
         """[length, width], the first positions, without a copy."""
@@ -71,5 +71,5 @@ class RelativePositions(nn.Module):
     def forward(self, queries: Tensor, span: int) -> Tensor:
         """The positions [B, T] of queries -> a bias [B, H, T, span] on the first `span` keys."""
         offsets = torch.arange(span, device=queries.device) - queries[..., None]
-        buckets = self.buckets[offsets.clamp_(-self.reach, self.reach) + self.reach]
+        buckets = self.buckets[offsets.clamp(-self.reach, self.reach) + self.reach]
         return F.embedding(buckets, self.weight).permute(0, 3, 1, 2).contiguous()

@@ -1,16 +1,17 @@
 """The autoregressive encoder-decoder, and the parts that drafters share with it."""
 
-from itertools import islice
+from collections.abc import Sequence
+from copy import copy
 from typing import Generic, TypeVar
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from spec_drafter.nn.cache import Cache, Memory
+from spec_drafter.nn.cache import Cache, Memory, Past, open_layers, row_index
 from spec_drafter.nn.config import StackConfig, TransformerConfig
-from spec_drafter.nn.layers import DecoderLayer, EncoderLayer, make_norm
-from spec_drafter.nn.padding import attention_bias, padding_bias
+from spec_drafter.nn.layers import DecoderLayer, EncoderLayer, make_norm, normalized
+from spec_drafter.nn.padding import causal_bias, padding_bias
 from spec_drafter.nn.positions import PositionEmbedding, RelativePositions
 
 
@@ -45,13 +46,13 @@ class Encoder(Stack):
         super().__init__(config, causal=False)
         self.layers = nn.ModuleList(EncoderLayer(config) for _ in range(config.layers))
 
-    def forward(self, tokens: Tensor, bias: Tensor | None) -> Tensor:
+    def forward(self, tokens: Tensor, present: Tensor) -> Tensor:
         """[B, S], padded on the right -> [B, S, width]"""
         x = self.enter(self.embed(tokens) + self.embed_positions.leading(tokens.size(1)))
+        bias = padding_bias(present, x.dtype)
         if self.relative_positions is not None:
             positions = torch.arange(tokens.size(1), device=x.device)[None]
-            relative = self.relative_positions(positions, tokens.size(1))
-            bias = relative if bias is None else relative + bias
+            bias = bias + self.relative_positions(positions, tokens.size(1))
         for layer in self.layers:
             x = layer(x, bias)
         return self.leave(x)
@@ -67,36 +68,53 @@ class Decoder(Stack):
         )
         self.output_projection = nn.Linear(config.width, config.vocab_size, bias=config.output_bias)
 
-    def memorize(self, source: Tensor, bias: Tensor | None) -> Memory:
+    def memorize(self, source: Tensor, present: Tensor) -> Memory:
         layers = (layer for layer in self.layers if isinstance(layer, DecoderLayer))
-        return Memory([layer.encoder_attn.project_source(source) for layer in layers], bias)
+        return Memory([layer.encoder_attn.project_source(source) for layer in layers], present)
 
 
 class CausalDecoder(Decoder):
-    def forward(
+    def forward(self, tokens: Tensor, positions: Tensor, memory: Memory, cache: Cache) -> Tensor:
+        """The logits [B, T, vocabulary] of what follows each of `tokens` [B, T].
+
+        Each row has its own `positions` [B, T]. A token sees itself and whatever the cache holds
+        at earlier positions.
+        """
+        pasts = open_layers(cache.layers, positions, self.config.heads)
+        x, states = self.run(tokens, positions, cache.states.size(1), memory, pasts)
+        cache.states.index_put_(row_index(positions), states)
+        scale = self.config.output_scale
+        return self.output_projection(x if scale == 1 else x * scale)
+
+    def run(
         self,
         tokens: Tensor,
         positions: Tensor,
-        span: int,
+        keys: int,
         memory: Memory,
-        cache: Cache,
-        layers: int | None = None,
-    ) -> Tensor:
-        """The logits [B, T, vocabulary] of what follows each of `tokens` [B, T].
-
-        Each row has its own `positions` [B, T], all below `span`. A token sees itself and whatever
-        the cache holds at earlier positions. With `layers`, only that many run before the output.
-        """
-        x = self.enter(self.embed(tokens) + self.embed_positions(positions))
-        visible = torch.arange(span, device=x.device) <= positions[:, None, :, None]
-        bias = attention_bias(visible, x.dtype)  # [B, 1, T, span]
+        pasts: Sequence[Past | None],
+    ) -> tuple[Tensor, Tensor]:
+        """The output [B, T, width], and the normalised middle and last states side by side."""
+        # Only a draft can pass the last position, and what follows it there is never emitted.
+        embedded = self.embed_positions(positions.clamp(max=self.config.max_positions - 1))
+        x = self.enter(self.embed(tokens) + embedded)
+        bias, source_bias = (
+            causal_bias(positions, keys, x.dtype),
+            padding_bias(memory.present, x.dtype),
+        )
         if self.relative_positions is not None:
-            bias = bias + self.relative_positions(positions, span)
-        stack = zip(self.layers, memory.layers, cache.open(positions, span), strict=True)
-        for layer, source, layer_cache in islice(stack, layers):
-            x = layer(x, bias, source, memory.bias, layer_cache)
-        x, scale = self.leave(x), self.config.output_scale
-        return self.output_projection(x if scale == 1 else x * scale)
+            bias = bias + self.relative_positions(positions, keys)
+        outputs = []
+        for layer, source, past in zip(self.layers, memory.layers, pasts, strict=False):
+            outputs.append(x := layer(x, bias, source, source_bias, past))
+        x, middle = self.leave(x), outputs[(len(outputs) - 1) // 2]
+        return x, torch.cat([normalized(state, self.config.width) for state in (middle, x)], dim=2)
+
+    def first_layers(self, count: int) -> "CausalDecoder":
+        """A shallower decoder with the same weights, which can use this one's cache."""
+        shallow = copy(self)
+        shallow._modules = {**self._modules, "layers": self.layers[:count]}
+        return shallow
 
 
 DecoderT = TypeVar("DecoderT", bound=Decoder)
@@ -124,10 +142,10 @@ class EncoderDecoder(nn.Module, Generic[DecoderT]):
     def dtype(self) -> torch.dtype:
         return self.encoder.embed_tokens.weight.dtype
 
-    def memorize(self, tokens: Tensor, present: Tensor | None) -> Memory:
-        """Encode source `tokens` [B, S]; `present` is false on the padding at their right."""
-        bias = padding_bias(present, self.dtype)
-        return self.decoder.memorize(self.encoder(tokens, bias), bias)
+    def memorize(self, tokens: Tensor, present: Tensor) -> tuple[Memory, Tensor]:
+        """Encode source `tokens` [B, S]. Also returns the encoder's normalised states."""
+        states = self.encoder(tokens, present)
+        return self.decoder.memorize(states, present), normalized(states, self.config.encoder.width)
 
 
 class Transformer(EncoderDecoder[CausalDecoder]):

@@ -1,6 +1,7 @@
 """A transformers tokenizer, with its language tags."""
 
 import re
+import threading
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -14,6 +15,7 @@ _MARIAN_TAG = re.compile(r">>\w+<<")
 class HfTokenizer:
     def __init__(self, tokenizer: Any, options: Options) -> None:
         self._tokenizer = tokenizer
+        self._lock = threading.Lock()  # transformers' tokenizers change their settings in a call
         self._keep_bpe = options.keep_bpe
         self._source_tag = ""
         self.unknown: int = tokenizer.unk_token_id
@@ -56,12 +58,21 @@ class HfTokenizer:
         )
 
     def encode(self, line: str) -> list[int]:
-        return self._tokenizer(self._source_tag + line, verbose=False)["input_ids"]
+        with self._lock:
+            return self._tokenizer(self._source_tag + line, verbose=False)["input_ids"]
+
+    def encode_target(self, text: str) -> list[int]:
+        # Only Marian has a tokenizer for each side. Others would ask for a target language.
+        side = "text_target" if hasattr(self._tokenizer, "spm_target") else "text"
+        with self._lock:
+            encoded = self._tokenizer(**{side: text}, add_special_tokens=False, verbose=False)
+        return encoded["input_ids"]
 
     def decode(self, tokens: Sequence[int]) -> str:
         if self._keep_bpe:
             return " ".join(self.target_symbols.get(token, "<unk>") for token in tokens)
-        return self._tokenizer.decode(tokens, skip_special_tokens=True)
+        with self._lock:
+            return self._tokenizer.decode(list(tokens), skip_special_tokens=True)
 
     @cached_property
     def source_symbols(self) -> dict[int, str]:

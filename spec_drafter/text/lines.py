@@ -1,96 +1,112 @@
-"""Reading and writing text files without losing or shifting a line."""
+"""Reading text without losing or shifting a line."""
 
 import codecs
 import gzip
-import os
-import re
+import io
+import json
 import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import Any, cast
 
 from spec_drafter.errors import SpecDrafterError
 from spec_drafter.options import StrPath
 
 STDIN = "<stdin>"
-_DESCRIPTOR = re.compile(r"/dev/(stdout$|stderr$|fd/)|/proc/\w+/fd/")
+MAX_LINE = 1_000_000  # characters; no model reads that much, and tokenising it takes gigabytes
+_CHUNK = 1 << 16
 _GZIP_MAGIC = b"\x1f\x8b"
+_MARKS = {
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
 
 
-def read_lines(path: StrPath | None) -> list[str]:
-    """The lines of a file, or of standard input, without their line ends."""
-    if path is None:
-        return split_lines(sys.stdin.buffer.read(), STDIN)
+def read_lines(path: StrPath | None, encoding: str | None = None) -> list[str]:
+    return list(stream_lines(path, encoding))
+
+
+def stream_lines(path: StrPath | None, encoding: str | None = None) -> Iterator[str]:
+    """The lines of a file, or of standard input, each as soon as it has arrived.
+
+    `encoding` is the value of `--encoding`, for the files that it applies to. A byte-order mark
+    overrules it.
+    """
     try:
-        return split_lines(Path(path).read_bytes(), str(path))
+        # Not sys.stdin itself: a thread that waits in it would crash the interpreter's exit.
+        place = sys.stdin.fileno() if path is None else path
+        with open(place, "rb", closefd=path is not None) as file:
+            yield from split_lines(file, str(STDIN if path is None else path), encoding)
     except OSError as error:
-        raise SpecDrafterError(f"{path}: {error.strerror}") from error
+        raise SpecDrafterError(f"{path or STDIN}: {error.strerror}") from error
 
 
-def split_lines(content: bytes, name: str) -> list[str]:
+def split_lines(file: io.BufferedReader, name: str, encoding: str | None = None) -> Iterator[str]:
     """Only a line feed ends a line, or a carriage return where there is no line feed.
 
     `str.splitlines` would also break at U+2028, U+0085 and form feeds, and so misalign a test set.
     """
-    text = _decode(content, name)
-    lines = text.split("\n" if "\n" in text else "\r")
-    if not lines[-1]:
-        lines.pop()
-    return [line.removesuffix("\r") for line in lines]
+    advice = "save the file as UTF-8" + (", or give its --encoding" if encoding else "")
+    number, pending, ending = 1, "", None
 
+    def refuse(cause: str, before: str = "") -> SpecDrafterError:
+        line = number + before.count(ending or ("\n" if "\n" in before else "\r"))
+        return SpecDrafterError(f"{name}, line {line}: {cause}")
 
-def _decode(content: bytes, name: str) -> str:
-    if content.startswith(_GZIP_MAGIC):
-        try:
-            content = gzip.decompress(content)
-        except (OSError, EOFError, zlib.error) as error:
-            raise SpecDrafterError(f"{name}: damaged gzip file ({error})") from error
-    has_utf16_mark = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    encoding = "utf-16" if has_utf16_mark else "utf-8"
     try:
-        text = content.decode(encoding).removeprefix("\ufeff")
-    except UnicodeDecodeError as error:
-        line = content[: error.start].decode(encoding).count("\n") + 1
-        raise SpecDrafterError(
-            f"{name}, line {line}: not valid {encoding.upper()}; save the file as UTF-8"
-        ) from error
-    if "\0" in text:  # what UTF-16 without a mark looks like when read as UTF-8
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise SpecDrafterError(f"{name}, line {line}: a NUL character; save the file as UTF-8")
-    return text
+        for text in _decoded(file, encoding or "utf-8"):
+            pending += text
+            if "\0" in text:  # what UTF-16 without a mark looks like when read as UTF-8
+                raise refuse(f"a NUL character; {advice}", pending.partition("\0")[0])
+            if "\n" in text and ending == "\r":
+                raise refuse("a line feed, after lines that carriage returns ended", pending)
+            if ending is None and ("\n" in text or len(pending) > MAX_LINE):
+                ending = "\n" if "\n" in text else "\r"
+            if ending is not None:
+                *lines, pending = pending.split(ending)
+                for line in lines:
+                    number += 1
+                    yield line.removesuffix("\r")
+                if len(pending) > MAX_LINE:
+                    raise refuse(f"more than {MAX_LINE:,} characters; is this one sentence?")
+    except UnicodeError as error:
+        raise refuse(f"not valid {error}; {advice}", pending) from error
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise SpecDrafterError(f"{name}: damaged gzip file ({error})") from error
+    if pending:
+        yield from pending.removesuffix("\r").split(ending or "\r")
 
 
-@contextmanager
-def open_output(path: StrPath | None) -> Iterator[BinaryIO]:
-    """Standard output, or a file that appears whole or not at all."""
-    if path is None:
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
-        return
-    # A pipe or device cannot be replaced, and /dev/stdout may lead to a file that is appended to.
-    if _DESCRIPTOR.match(str(path)) or (Path(path).exists() and not Path(path).is_file()):
-        with _open(Path(path), "ab", path) as file:
-            yield file
-        return
-    target = Path(path).resolve()
-    partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
+def _decoded(file: io.BufferedReader, encoding: str) -> Iterator[str]:
+    """All the text up to a bad byte, if any, and then an error that names the encoding."""
+    if file.peek(2).startswith(_GZIP_MAGIC):
+        file = cast(io.BufferedReader, gzip.open(file))  # noqa: SIM115
+    first = file.read1(_CHUNK)
+    encoding = next((known for mark, known in _MARKS.items() if first.startswith(mark)), encoding)
+    decoder = codecs.getincrementaldecoder(encoding)()
+    chunks = chain([first.removeprefix(codecs.BOM_UTF8)], iter(lambda: file.read1(_CHUNK), b""))
     try:
-        with _open(partial, "wb", path) as file:
-            yield file
-        partial.replace(target)
-    finally:
-        if partial.exists():
-            partial.unlink()
+        for chunk in chunks:
+            state = decoder.getstate()
+            try:
+                yield decoder.decode(chunk)
+            except UnicodeError:
+                decoder.setstate(state)
+                yield from (decoder.decode(chunk[i : i + 1]) for i in range(len(chunk)))
+        yield decoder.decode(b"", final=True)
+    except UnicodeError as error:
+        raise UnicodeError(encoding.upper()) from error
 
 
-def _open(path: Path, mode: Literal["ab", "wb"], shown_as: StrPath) -> BinaryIO:
+def read_json(path: Path) -> Any:
     try:
-        return path.open(mode)
+        return json.loads(path.read_bytes())
     except OSError as error:
-        raise SpecDrafterError(f"{shown_as}: cannot write ({error.strerror})") from error
-
-
-def join_lines(lines: list[str]) -> bytes:
-    return "".join(f"{line}\n" for line in lines).encode()
+        raise SpecDrafterError(f"{path}: {error.strerror}") from error
+    except ValueError as error:
+        raise SpecDrafterError(f"{path}: not valid JSON ({error})") from error

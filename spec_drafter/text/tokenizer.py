@@ -1,6 +1,8 @@
 """From a line of text to the tokens that a model reads, and back from those it writes."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import Protocol
 
 from spec_drafter.errors import SpecDrafterError
@@ -16,6 +18,9 @@ class Tokenizer(Protocol):
 
     def encode(self, line: str) -> list[int]:
         """The encoder's whole input, special tokens included."""
+
+    def encode_target(self, text: str) -> list[int]:
+        """`text` as the start of an output, without special tokens."""
 
     def decode(self, tokens: Sequence[int]) -> str: ...
 
@@ -36,9 +41,8 @@ class FairseqTokenizer:
         self.target = target
         self.source_symbols = dict(enumerate(source.symbols))
         self.target_symbols = dict(enumerate(target.symbols))
-        languages = (options.source_lang or "src", options.target_lang or "tgt")
-        # Names for the two sides in a data-bin, which cannot be the same.
-        self.languages = languages if languages[0] != languages[1] else ("src", "tgt")
+        self.languages = (options.source_lang or "src", options.target_lang or "tgt")
+        self.options = options
         self._codecs: list[Codec] = [Moses(options)] if options.tokenizer == "moses" else []
         if options.bpe is not None:
             self._codecs.append(SUBWORD_CODECS[options.bpe](options))
@@ -52,6 +56,18 @@ class FairseqTokenizer:
         for codec in self._codecs:
             line = codec.encode(line)
         return [*self.source.encode(line), EOS]
+
+    def encode_target(self, text: str) -> list[int]:
+        for codec in self._target_codecs:
+            text = codec.encode(text)
+        return self.target.encode(text)
+
+    @cached_property
+    def _target_codecs(self) -> list[Codec]:
+        if self.options.tokenizer != "moses":
+            return self._codecs
+        as_source = replace(self.options, source_lang=self.options.target_lang)
+        return [Moses(as_source), *self._codecs[1:]]
 
     def decode(self, tokens: Sequence[int]) -> str:
         text = self.target.decode(tokens)

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from spec_drafter.errors import SpecDrafterError
-from spec_drafter.text.lines import join_lines, read_lines
+from spec_drafter.text.lines import read_lines
+from spec_drafter.text.output import join_lines
 
 SPECIAL_SYMBOLS = ("<s>", "<pad>", "</s>", "<unk>")
 BOS, PAD, EOS, UNK = range(len(SPECIAL_SYMBOLS))

@@ -1,13 +1,11 @@
 """`--arch block`: the block network as a fairseq model."""
 
 from argparse import ArgumentParser
-from contextlib import nullcontext
 from typing import Any
 
 import torch
 from fairseq.models import BaseFairseqModel, register_model, register_model_architecture
 from fairseq.models.transformer import TransformerModel
-from omegaconf import DictConfig, open_dict
 from torch import Tensor
 
 from spec_drafter.backends import argmax
@@ -23,10 +21,13 @@ from spec_drafter.loading.fairseq_config import (
 from spec_drafter.loading.weights import from_fairseq, split_projections
 from spec_drafter.nn.block import BlockNetwork, BlockSource
 from spec_drafter.nn.padding import attention_bias
+from spec_drafter.nn.trees import map_leaves
 from spec_drafter.text.vocabulary import PAD
+from spec_drafter.training.batch import Batch
 from spec_drafter.training.initialization import copy_stack, initialize_randomly
 from spec_drafter.training.layout import lay_out, with_first_slots
 from spec_drafter.training.masking import MaskedBlocks, glance, mask_blocks
+from spec_drafter.training.recording import record_settings
 
 # Transformer flags that only matter in training. A checkpoint that has them still decodes.
 UNIMPLEMENTED_IN_TRAINING = (
@@ -41,6 +42,8 @@ UNIMPLEMENTED_IN_TRAINING = (
 
 @register_model("block")
 class BlockModel(BaseFairseqModel):
+    slot_decay = 1.0
+
     def __init__(self, network: BlockNetwork, settings: Settings) -> None:
         super().__init__()
         self.network = network
@@ -87,10 +90,7 @@ class BlockModel(BaseFairseqModel):
                 "with Hydra, give model.share_all_embeddings=false"
             )
         config = block_config(settings, len(task.source_dictionary), len(task.target_dictionary))
-        # Recorded with the model, so that the checkpoint does not depend on a later task's flags.
-        with open_dict(args) if isinstance(args, DictConfig) else nullcontext():
-            for name in from_task:
-                setattr(args, name, settings[name])
+        record_settings(args, {name: settings[name] for name in from_task})
         network = BlockNetwork(config)
         initialize_randomly(network, like_bert=bool(settings.get("apply_bert_init")))
         return cls(network, settings)
@@ -101,14 +101,16 @@ class BlockModel(BaseFairseqModel):
     def max_positions(self) -> tuple[int, int]:
         return self.network.config.encoder.max_positions, self.network.config.decoder.max_positions
 
-    def forward(
-        self, source: Tensor, target: Tensor, prefixes: Tensor, glance_share: float
-    ) -> tuple[Tensor, Tensor, Tensor]:
+    def blocks_per_sentence(self, batch: Batch) -> int:
+        return 1
+
+    def forward(self, batch: Batch, prefixes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The logits [N, vocabulary], targets [N] and slots [N] of the N scored positions.
 
         A block follows each of `prefixes` [G, B], and all share one encoder pass.
         """
-        encoded = self.network.encode(source, source != PAD)
+        encoded = self.network.encode(batch.source, batch.source != PAD)
+        target, glance_share = batch.target, batch.glance_share
         if self.network.config.causal:
             return self._in_one_pass(encoded, target, prefixes)
         groups = [mask_blocks(target, group, self.network.config) for group in prefixes]
@@ -123,17 +125,15 @@ class BlockModel(BaseFairseqModel):
         return self._scored_logits(encoded, groups), targets, slots
 
     @torch.no_grad()
-    def count_iterations(self, source: Tensor, target: Tensor) -> Tensor:
-        """[B]: the iterations of strict decoding with a verifier whose output is `target`."""
-        encoded = self.network.encode(source, source != PAD)
-        lengths = (target != PAD).sum(1)
-        emitted, iterations = torch.zeros_like(lengths), torch.zeros_like(lengths)
-        while len(rows := (emitted < lengths).nonzero()[:, 0]):
-            blocks = mask_blocks(target[rows], emitted[rows], self.network.config)
-            missed = self._wrong_masks(encoded.select(rows), blocks).cumsum(1) > 0
-            emitted[rows] += (blocks.scored & ~missed).sum(1) + 1
-            iterations[rows] += 1
-        return iterations
+    def count_iterations(self, batch: Batch) -> Tensor:
+        encoded = self.network.encode(batch.source, batch.source != PAD)
+
+        def accepted(rows: Tensor, prefixes: Tensor) -> Tensor:
+            blocks = mask_blocks(batch.target[rows], prefixes, self.network.config)
+            wrong = self._wrong_masks(map_leaves(lambda tensor: tensor[rows], encoded), blocks)
+            return (blocks.scored & (wrong.cumsum(1) == 0)).sum(1)
+
+        return batch.replay(accepted)
 
     def _in_one_pass(
         self, encoded: BlockSource, target: Tensor, prefixes: Tensor

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Optional
 
 import torch
 import torch.nn.functional as F
@@ -12,9 +12,10 @@ from fairseq.dataclass import FairseqDataclass
 from torch import Tensor
 
 from spec_drafter.errors import SpecDrafterError
-from spec_drafter.text.vocabulary import PAD
+from spec_drafter.training.attached_model import AttachedModel
+from spec_drafter.training.batch import UNSCORED, Batch
 from spec_drafter.training.block_model import BlockModel
-from spec_drafter.training.masking import fixed_prefixes, random_prefixes, right_pad
+from spec_drafter.training.masking import fixed_prefixes, random_prefixes
 
 Log = dict[str, Any]
 
@@ -22,42 +23,46 @@ Log = dict[str, Any]
 @dataclass
 class GlatLossConfig(FairseqDataclass):
     label_smoothing: float = field(default=0.0, metadata={"help": "epsilon for label smoothing"})
-    slot_decay: float = field(
-        default=1.0, metadata={"help": "weigh the loss of slot j by this to the power of j"}
+    slot_decay: Optional[float] = field(
+        default=None,
+        metadata={"help": "weigh slot j's loss by this to the power of j (default: the model's)"},
     )
 
 
 @register_criterion("glat_loss", dataclass=GlatLossConfig)
 class GlatLoss(FairseqCriterion):
-    def __init__(self, task: Any, label_smoothing: float, slot_decay: float) -> None:
+    def __init__(self, task: Any, label_smoothing: float, slot_decay: float | None) -> None:
         super().__init__(task)
-        if not 0 < slot_decay <= 1:
+        if slot_decay is not None and not 0 < slot_decay <= 1:
             raise SpecDrafterError(f"--slot-decay must be in (0, 1], not {slot_decay}")
         self.slot_decay = slot_decay
         self.label_smoothing = label_smoothing
 
     def forward(
-        self, model: BlockModel, sample: dict[str, Any], reduce: bool = True
+        self, model: BlockModel | AttachedModel, sample: dict[str, Any], reduce: bool = True
     ) -> tuple[Tensor, int, Log]:
-        source, target = right_pad(sample["net_input"]["src_tokens"]), right_pad(sample["target"])
-        lengths = (target != PAD).sum(1)
-        log: Log = {"ntokens": sample["ntokens"], "nsentences": len(target)}
-
+        batch = Batch.of(sample)
+        log: Log = {"ntokens": sample["ntokens"], "nsentences": len(batch.target)}
         if model.training:
-            prefixes = random_prefixes(lengths, self.task.cfg.blocks_per_sentence)
+            count = self.task.cfg.blocks_per_sentence or model.blocks_per_sentence(batch)
+            prefixes = random_prefixes(batch.lengths, count)
         else:
-            prefixes = fixed_prefixes(lengths, sample["id"])[None]
-            log["output_tokens"] = (lengths - 1).sum()
-            log["iterations"] = model.count_iterations(source, target).sum()
-        logits, targets, slots = model(source, target, prefixes, sample.get("glance_share", 0.0))
+            prefixes = fixed_prefixes(batch.lengths, sample["id"])[None]
+            log["output_tokens"] = (batch.lengths - 1).sum()
+            log["iterations"] = model.count_iterations(batch).sum()
+        logits, targets, slots = model(batch, prefixes)
 
-        log_probs = F.log_softmax(logits, dim=-1, dtype=torch.float32)
-        nll = F.nll_loss(log_probs, targets, reduction="none")
-        smoothed = (1 - self.label_smoothing) * nll - self.label_smoothing * log_probs.mean(1)
+        log_probs, scored = F.log_softmax(logits, dim=-1, dtype=torch.float32), targets != UNSCORED
+        losses = nll = F.nll_loss(log_probs, targets, reduction="none", ignore_index=UNSCORED)
+        if self.label_smoothing:
+            possible = log_probs > -torch.inf  # an attached drafter masks some of its candidates
+            uniform = -log_probs.where(possible, 0).sum(1) / possible.sum(1)
+            losses = torch.lerp(nll, uniform * scored, self.label_smoothing)
         # A slot only counts in decoding if all before it are right.
-        loss = (smoothed * self.slot_decay**slots).sum()
-        log |= {"loss": loss.detach(), "nll_loss": nll.detach().sum(), "sample_size": len(targets)}
-        return loss, len(targets), log
+        loss = (losses * (self.slot_decay or model.slot_decay) ** slots).sum()
+        size = max(int(scored.sum()), 1)
+        log |= {"loss": loss.detach(), "nll_loss": nll.detach().sum(), "sample_size": size}
+        return loss, size, log
 
     @classmethod
     def reduce_metrics(cls, logging_outputs: list[Log]) -> None:

@@ -1,23 +1,70 @@
-"""Writing fairseq's memory-mapped datasets, so that distillation runs where fairseq is absent."""
+"""fairseq's data-bin folders, written without fairseq, for any verifier."""
 
 import struct
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from spec_drafter.text.lines import open_output
+from spec_drafter.loading.model import Model
+from spec_drafter.options import Options
+from spec_drafter.text.output import join_lines, open_output
+from spec_drafter.text.tokenizer import FairseqTokenizer
+from spec_drafter.text.vocabulary import SPECIAL_SYMBOLS
 
 _MAGIC = b"MMIDIDX\0\0"
 _FORMAT = 1
 _INT32 = 4  # fairseq's code for the type of a token
+_UNNAMED = ("src", "tgt")
+_OUTPUT_MARK = "_out"  # tells the sides apart when their language is the same
 
 
-def write_dataset(prefix: Path, rows: Sequence[Sequence[int]]) -> None:
+def token_offset(verifier: Model) -> int:
+    """A Hugging Face token n is the symbol "n", which comes after fairseq's special ones."""
+    return 0 if isinstance(verifier.tokenizer, FairseqTokenizer) else len(SPECIAL_SYMBOLS)
+
+
+def languages_of(sides: tuple[str, str]) -> tuple[str | None, str | None]:
+    """The `--source-lang` and `--target-lang` that gave a data-bin's sides their names."""
+    source, target = (None if side in _UNNAMED else side for side in sides)
+    return source, target and target.removesuffix(_OUTPUT_MARK)
+
+
+@dataclass(frozen=True)
+class DataBin:
+    """How one verifier's tokens are stored."""
+
+    sides: tuple[str, str]
+    dictionaries: tuple[bytes, ...]
+    offset: int
+
+    @classmethod
+    def of(cls, verifier: Model, options: Options) -> "DataBin":
+        tokenizer, given = verifier.tokenizer, (options.source_lang, options.target_lang)
+        if isinstance(tokenizer, FairseqTokenizer):
+            given = tokenizer.languages
+            dictionaries = tuple(side.as_file() for side in (tokenizer.source, tokenizer.target))
+        else:
+            sizes = verifier.network.config.vocab_sizes
+            dictionaries = tuple(join_lines(f"{n} 1" for n in range(size)) for size in sizes)
+        source, target = given[0] or _UNNAMED[0], given[1] or _UNNAMED[1]
+        sides = source, target + _OUTPUT_MARK * (source == target)
+        return cls(sides, dictionaries, token_offset(verifier))
+
+    def write(self, folder: Path, split: str, pairs: Sequence[Sequence[Sequence[int]]]) -> None:
+        for place, side in enumerate(self.sides):
+            with open_output(folder / f"dict.{side}.txt") as file:
+                file.write(self.dictionaries[place])
+            rows = [np.array(pair[place], dtype="<i4") + self.offset for pair in pairs]
+            _write_dataset(folder / f"{split}.{'-'.join(self.sides)}.{side}", rows)
+
+
+def _write_dataset(prefix: Path, rows: Sequence[np.ndarray]) -> None:
     """`prefix.bin` holds the tokens, and `prefix.idx` each row's length and byte offset."""
     with open_output(f"{prefix}.bin") as file:
         for row in rows:
-            file.write(np.array(row, dtype="<i4").tobytes())
+            file.write(row.tobytes())
     lengths = np.array([len(row) for row in rows], dtype="<i8")
     offsets = (lengths.cumsum() - lengths) * 4
     with open_output(f"{prefix}.idx") as file:

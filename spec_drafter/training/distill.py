@@ -1,123 +1,132 @@
 """A verifier's own outputs as a fairseq data-bin: what a drafter learns from."""
 
-import hashlib
 import json
 import logging
-from collections.abc import Iterable
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
+from time import monotonic
+from typing import Any, TypeVar
 
 from tqdm import tqdm
 
-from spec_drafter.decoding.assembly import verified_pipeline
+from spec_drafter.backends import select_backend
+from spec_drafter.decoding.assembly import Engine
 from spec_drafter.decoding.hypothesis import Rows
-from spec_drafter.decoding.pipeline import Pipeline
 from spec_drafter.errors import SpecDrafterError
-from spec_drafter.loading.names import is_checkpoint
+from spec_drafter.loading.fingerprint import digest
+from spec_drafter.loading.identity import model_digests
+from spec_drafter.loading.names import load_model
 from spec_drafter.options import Options, StrPath
-from spec_drafter.text.lines import STDIN, open_output, read_lines
-from spec_drafter.text.tokenizer import FairseqTokenizer
-from spec_drafter.text.vocabulary import EOS
-from spec_drafter.training.databin import write_dataset
-from spec_drafter.training.journal import Journal
+from spec_drafter.text.jobs import WHOLE, Job, Shard, claim
+from spec_drafter.text.lines import STDIN, read_lines
+from spec_drafter.training.databin import DataBin
+from spec_drafter.training.states import Pair
 
 logger = logging.getLogger(__name__)
 
-JOURNAL_NAME = "distill.jsonl"
-_BATCHES_PER_SAVE = 32  # enough to sort by length well, few enough that a kill loses little
+DISTILL_FORMAT = 1
 _MAX_HELD_OUT = 1000
+_FIRST_WINDOW = 16  # lines. It doubles for as long as a window takes less than:
+_WINDOW_SECONDS = 15
+
+Item = TypeVar("Item")
 
 
-def distill(
-    verifier: StrPath,
-    drafter: StrPath,
-    train_input: StrPath | None,
-    valid_input: StrPath | None,
-    folder: Path,
-    options: Options,
-) -> None:
-    if not is_checkpoint(verifier):
-        raise SpecDrafterError(f"{verifier}: distill needs a fairseq checkpoint as its verifier")
-    pipeline = verified_pipeline(verifier, drafter, options)
-    tokenizer = pipeline.tokenizer
-    assert isinstance(tokenizer, FairseqTokenizer)
-    train = _read_sources(pipeline, train_input)
-    if valid_input is None:
-        train, valid = _hold_out(train, str(train_input or STDIN))
-    else:
-        valid = _read_sources(pipeline, valid_input)
-
-    journal_path = folder / JOURNAL_NAME
-    if not journal_path.exists() and any(folder.glob("*.idx")):
-        raise SpecDrafterError(f"{folder} already holds another data-bin; choose a new folder")
-    folder.mkdir(parents=True, exist_ok=True)
-    job = {
-        "verifier": _file_digest(Path(verifier)),
-        "input": _digest(json.dumps(source).encode() for source in [*valid, [], *train]),
-        "--max-len": options.max_len,
-        "--min-len": options.min_len,
-        "--no-repeat-ngram-size": options.no_repeat_ngram_size,
-        "--dtype": options.dtype,
-    }
-    distinct = list(dict.fromkeys(map(tuple, valid + train)))
-    decoded = _decode_resumably(pipeline, [*map(list, distinct)], Journal(journal_path, job))
-    outputs = dict(zip(distinct, decoded, strict=True))
-    targets = [[*outputs[tuple(source)], EOS] for source in valid + train]
-
-    source_lang, target_lang = tokenizer.languages
-    for lang, vocabulary, rows in (
-        (source_lang, tokenizer.source, valid + train),
-        (target_lang, tokenizer.target, targets),
-    ):
-        with open_output(folder / f"dict.{lang}.txt") as file:
-            file.write(vocabulary.as_file())
-        write_dataset(folder / f"valid.{source_lang}-{target_lang}.{lang}", rows[: len(valid)])
-        write_dataset(folder / f"train.{source_lang}-{target_lang}.{lang}", rows[len(valid) :])
-    logger.info(f"{folder}: {len(train)} training and {len(valid)} validation sentences")
-
-
-def _read_sources(pipeline: Pipeline, path: StrPath | None) -> list[list[int]]:
-    """Blank lines teach nothing and are left out."""
-    name = str(path or STDIN)
-    sources = [source for source in pipeline.encode(read_lines(path), name) if source]
-    if not sources:
-        raise SpecDrafterError(f"{name}: no text to distil")
-    return sources
-
-
-def _hold_out(sources: list[list[int]], name: str) -> tuple[list[list[int]], list[list[int]]]:
+def hold_out(items: list[Item], name: StrPath) -> tuple[list[Item], list[Item]]:
     """Validate on one line in twenty, or fewer of a large file, evenly spaced."""
-    if len(sources) < 2:
-        raise SpecDrafterError(f"{name}: one line is too few to hold any out; give --valid-input")
-    step = max(20, -(-len(sources) // _MAX_HELD_OUT))
-    return [source for i, source in enumerate(sources) if i % step], sources[::step]
+    if len(items) < 2:
+        raise SpecDrafterError(f"{name}: one line is too few to hold any out")
+    step = max(20, -(-len(items) // _MAX_HELD_OUT))
+    return [item for i, item in enumerate(items) if i % step], items[::step]
 
 
-def _decode_resumably(pipeline: Pipeline, sources: Rows, journal: Journal) -> list[list[int]]:
-    """Each record names its sentence, so even two runs in one folder cannot misalign them."""
-    outputs = dict(journal.records)
-    if outputs:
-        logger.info(f"{len(outputs)} of {len(sources)} sentences are already decoded")
-    remaining = [i for i in range(len(sources)) if i not in outputs]
-    chunk = _BATCHES_PER_SAVE * pipeline.options.batch_size
-    with tqdm(total=len(sources), initial=len(outputs), unit="line", disable=None) as bar:
-        for start in range(0, len(remaining), chunk):
-            rows = remaining[start : start + chunk]
-            hypotheses = pipeline.decode([sources[i] for i in rows], bar.update)
-            records = [
-                (i, hypothesis.tokens) for i, hypothesis in zip(rows, hypotheses, strict=True)
-            ]
-            journal.extend(records)
-            outputs.update(records)
-    return [outputs[i] for i in range(len(sources))]
+@dataclass(frozen=True)
+class Distilled:
+    train: list[Pair]
+    valid: list[Pair]
 
 
-def _digest(parts: Iterable[bytes]) -> str:
-    digest = hashlib.sha256()
-    for part in parts:
-        digest.update(part)
-    return digest.hexdigest()
+class Distiller:
+    def __init__(self, verifier: StrPath, drafter: StrPath, options: Options) -> None:
+        backend, model = select_backend(options), load_model(verifier, options)
+        self._databin = DataBin.of(model, options)
+        self.pipeline = Engine(model, drafter, options, backend).drafted()
+        self._identity: dict[str, Any] = {
+            "format": DISTILL_FORMAT,
+            "verifier": sorted(model_digests(verifier).values()),
+            "--target-lang": options.target_lang,
+            "--max-len": options.max_len,
+            "--min-len": options.min_len,
+            "--no-repeat-ngram-size": options.no_repeat_ngram_size,
+            "--dtype": options.dtype,
+        }
 
+    def read(self, path: StrPath | None) -> list[list[int]]:
+        """Blank lines teach nothing and are left out."""
+        name, lines = str(path or STDIN), read_lines(path, self.pipeline.options.encoding)
+        sources = [source for source in self.pipeline.encode(lines, name) if source]
+        if not sources:
+            raise SpecDrafterError(f"{name}: no text to distil")
+        return sources
 
-def _file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return _digest(iter(lambda: file.read(1 << 20), b""))
+    def write(
+        self,
+        train: Rows,
+        valid: Rows,
+        folder: Path,
+        shard: Shard = WHOLE,
+        deadline: float = math.inf,
+    ) -> Distilled | None:
+        """None while other shards are at work. At `deadline`, the rest of `train` is dropped."""
+        if not (folder / "distill.json").exists() and any(folder.glob("*.idx")):
+            raise SpecDrafterError(f"{folder} already holds another data-bin; choose a new folder")
+        sources = digest(json.dumps(source).encode() for source in [*valid, [], *train])
+        claim(
+            folder / "distill.json",
+            self._identity | {"input": sources, "--num-shards": shard.count},
+        )
+        distinct = list(dict.fromkeys(map(tuple, [*valid, *train])))
+        job = Job(folder, "distill", shard)
+        with job.working() as done:
+            if done:
+                logger.info(f"{done} of {job.share(len(distinct))} sentences are already decoded")
+            needed = len(dict.fromkeys(map(tuple, [*valid, train[0]])))
+            with tqdm(
+                total=job.share(len(distinct)), initial=done, unit="line", disable=None
+            ) as bar:
+                for window in self._windows(job.remaining(map(list, distinct), done)):
+                    if done >= needed and monotonic() > deadline:
+                        break
+                    job.own.extend(row.tokens for row in self.pipeline.decode(window, bar.update))
+                    done += len(window)
+        with job.finishing() as last:
+            if not last:
+                logger.info("This shard is done; the last one to finish writes the data-bin")
+                return None
+            outputs, eos = (
+                dict(zip(distinct, job.records(), strict=False)),
+                self.pipeline.conventions.eos,
+            )
+            distilled = Distilled(
+                *(
+                    [(row, [*outputs[tuple(row)], eos]) for row in split if tuple(row) in outputs]
+                    for split in (train, valid)
+                )
+            )
+            self._databin.write(folder, "valid", distilled.valid)
+            self._databin.write(folder, "train", distilled.train)
+        logger.info(
+            f"{folder}: {len(distilled.train)} training and {len(valid)} validation sentences"
+        )
+        return distilled
+
+    def _windows(self, sources: Iterator[list[int]]) -> Iterator[list[list[int]]]:
+        size = _FIRST_WINDOW
+        while window := list(islice(sources, size)):
+            started = monotonic()
+            yield window
+            if monotonic() - started < _WINDOW_SECONDS:
+                size = min(2 * size, self.pipeline.window)

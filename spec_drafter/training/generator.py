@@ -1,19 +1,23 @@
 """spec-drafter's decoding behind the interface that `fairseq-generate` calls."""
 
 import logging
+import sys
+from collections import deque
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import torch
 
-from spec_drafter.backends import prepare
-from spec_drafter.decoding.acceptance import acceptance_rule
+from spec_drafter.backends.base import AsItIs, Backend
+from spec_drafter.decoding.acceptance import greedy_rule
 from spec_drafter.decoding.drafters.block import BlockDrafter
-from spec_drafter.decoding.loop import decode
+from spec_drafter.decoding.hypothesis import Hypothesis
+from spec_drafter.decoding.loop import Decoder
 from spec_drafter.decoding.verifier import Verifier
 from spec_drafter.errors import SpecDrafterError
-from spec_drafter.loading.checkpoint import read_checkpoint
 from spec_drafter.loading.fairseq_models import FAIRSEQ_CONVENTIONS, load_transformer
+from spec_drafter.loading.names import open_checkpoint
 from spec_drafter.options import flag
 from spec_drafter.text.vocabulary import EOS, PAD
 from spec_drafter.training.block_model import BlockModel
@@ -53,36 +57,43 @@ class BlockGenerator:
                 raise SpecDrafterError(f"this task does not implement {flag(name)}")
         if getattr(generation, "beam", 1) != 1:  # 5 unless given, so it cannot be refused
             logger.warning("this task decodes greedily: --beam has no effect")
-        self._drafter = BlockDrafter(models[0].network, task_cfg.block_size)
-        self._rule = acceptance_rule(task_cfg.beta, task_cfg.tau)
+        self._network, self._cfg = models[0].network, task_cfg
         self._max_len = getattr(generation, "max_len_b", FAIRSEQ_CONVENTIONS.max_len)
         self._verifier = None
         if task_cfg.verifier_path is not None:
-            network = load_transformer(read_checkpoint(task_cfg.verifier_path))
-            if network.config.vocab_sizes != self._drafter.network.config.vocab_sizes:
+            self._verifier = load_transformer(open_checkpoint(task_cfg.verifier_path))
+            if self._verifier.config.vocab_sizes != self._network.config.vocab_sizes:
                 raise SpecDrafterError(
                     f"{task_cfg.verifier_path}: the verifier's vocabulary is not the drafter's"
                 )
-            self._verifier = Verifier(network, FAIRSEQ_CONVENTIONS, self._max_len)
-        self._verifier_is_prepared = False
+
+    @cached_property
+    def _decoder(self) -> Decoder | None:
+        """Made on first use: in training, the drafter moves to its device after `__init__`."""
+        if self._verifier is None:
+            return None
+        place = AsItIs.of(self._network)
+        backend = Backend(place.device, place.dtype)
+        return Decoder(
+            Verifier(self._verifier, FAIRSEQ_CONVENTIONS, self._max_len, backend),
+            BlockDrafter(self._network, self._cfg.block_size),
+            greedy_rule(self._cfg.beta, self._cfg.tau),
+            batch_size=sys.maxsize,  # fairseq has chosen the batch
+        )
 
     def generate(self, models: Any, sample: dict[str, Any], **unused: Any) -> list[list[Any]]:
         rows = sample["net_input"]["src_tokens"].tolist()
-        sources = [[token for token in row if token != PAD] for row in rows]
-        if self._verifier is None:
-            hypotheses, log_probs = self._drafter.decode_alone(sources, EOS, self._max_len)
+        hypotheses = [Hypothesis([token for token in row if token != PAD]) for row in rows]
+        if self._decoder is None:
+            drafter = BlockDrafter(self._network, self._cfg.block_size)
+            deque(drafter.decode_alone(hypotheses, EOS, self._max_len), maxlen=0)
         else:
-            if not self._verifier_is_prepared:  # in training, the drafter moves after __init__
-                drafter = self._drafter.network
-                prepare(self._verifier.network, drafter.device, drafter.dtype)
-                self._verifier_is_prepared = True
-            hypotheses = decode(self._verifier, self._drafter, self._rule, sources)
-            outputs = [[*hypothesis.tokens, EOS] for hypothesis in hypotheses]
-            log_probs = self._verifier.log_probs(sources, outputs)
+            deque(self._decoder.run(hypotheses, scores=True), maxlen=0)
 
         results = []
-        for hypothesis, row in zip(hypotheses, log_probs, strict=True):
-            scores = torch.tensor(row[: len(hypothesis.tokens) + 1])
+        for hypothesis in hypotheses:
+            # An output that reached the length limit ends for certain.
+            scores = torch.tensor(hypothesis.log_probs + [0.0] * hypothesis.capped)
             result = {
                 "tokens": torch.tensor([*hypothesis.tokens, EOS]),
                 "score": scores.mean(),

@@ -1,17 +1,29 @@
 """`--task block_drafting`."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
 from typing import Any, Optional
 
+import torch
+from fairseq.data import data_utils
 from fairseq.tasks import register_task
 from fairseq.tasks.translation import TranslationConfig, TranslationTask
+from fairseq.utils import split_paths
+from omegaconf import II
 
 from spec_drafter.errors import SpecDrafterError
-from spec_drafter.loading.fairseq_config import DEFAULT_BLOCK_SIZE
-from spec_drafter.options import Options
+from spec_drafter.options import VERIFIER_STATES, Options, require
+from spec_drafter.training.attached_model import AttachedModel
 from spec_drafter.training.block_model import BlockModel
 from spec_drafter.training.generator import BlockGenerator
 from spec_drafter.training.initialization import initialize_from_verifier
+from spec_drafter.training.precision import cpu_mixed_precision
+from spec_drafter.training.states import FrozenVerifier
+from spec_drafter.training.verifier_data import WithStates, load_verifier
+
+_COUNTED_SENTENCES = 500_000  # enough to rank an attached drafter's shortlist
 
 
 def _flag(default: Any, help: str) -> Any:
@@ -22,26 +34,32 @@ def _flag(default: Any, help: str) -> Any:
 @dataclass
 class BlockDraftingConfig(TranslationConfig):
     block_size: Optional[int] = _flag(
-        None, f"tokens in a draft (default: {DEFAULT_BLOCK_SIZE} to train, as trained to generate)"
+        None, "tokens in a draft (default: 25 for block, 8 for attached; to generate, as trained)"
     )
-    blocks_per_sentence: int = _flag(1, "blocks to train on for each pass of the encoder")
+    blocks_per_sentence: Optional[int] = _flag(
+        None, "blocks to train on (default: 1 for block, one for every 4 tokens for attached)"
+    )
     noise: str = _flag("block_mask", "how targets are masked; block_mask is the only way")
     start_p: float = _flag(0.5, "the share of wrong masks that glancing reveals at first")
     minus_p: float = _flag(0.2, "how far that share falls")
     total_up: int = _flag(300_000, "the updates over which it falls")
     init_encoder_from: Optional[str] = _flag(None, "a verifier whose encoder to start from")
     init_decoder_from: Optional[str] = _flag(None, "a verifier whose decoder to start from")
-    verifier_path: Optional[str] = _flag(None, "generate: the verifier (default: draft alone)")
+    verifier_path: Optional[str] = _flag(None, "the verifier to attach to, or to generate with")
+    verifier_states: str = _flag("auto", "attached: cache (the default on a CPU) or live")
+    states_dir: Optional[str] = _flag(None, "attached: where to cache (default: the data-bin)")
+    cpu_mixed_precision: bool = _flag(False, "train in bfloat16 if the CPU has instructions for it")
+    cpu: bool = II("common.cpu")
     beta: Optional[int] = _flag(None, "generate: accept any of the verifier's best BETA tokens")
     tau: Optional[float] = _flag(None, "generate: accept a logit within TAU of the best")
 
 
 @register_task("block_drafting", dataclass=BlockDraftingConfig)
 class BlockDraftingTask(TranslationTask):
-    """Train a block drafter on a verifier's outputs, and generate with it."""
+    """Train a drafter on a verifier's outputs, and generate with it."""
 
     cfg: BlockDraftingConfig
-    _is_training = False
+    _is_training = _caches_states = False
 
     @classmethod
     def setup_task(cls, cfg: BlockDraftingConfig, **kwargs: Any) -> "BlockDraftingTask":
@@ -52,26 +70,75 @@ class BlockDraftingTask(TranslationTask):
                 "glancing must reveal a share in [0, 1) over at least one update, not "
                 f"--start-p {cfg.start_p} --minus-p {cfg.minus_p} --total-up {cfg.total_up}"
             )
-        if cfg.blocks_per_sentence < 1:
+        if cfg.blocks_per_sentence is not None and cfg.blocks_per_sentence < 1:
             raise SpecDrafterError(
                 f"--blocks-per-sentence must be 1 or more, not {cfg.blocks_per_sentence}"
             )
-        Options(block_size=cfg.block_size, beta=cfg.beta, tau=cfg.tau)  # checks their ranges
+        states, size = cfg.verifier_states, "auto" if cfg.block_size is None else cfg.block_size
+        require(states in VERIFIER_STATES, "verifier_states", " or ".join(VERIFIER_STATES), states)
+        Options(block_size=size, beta=cfg.beta, tau=cfg.tau)  # type: ignore[arg-type]  # checks them
         return super().setup_task(cfg, **kwargs)
 
-    def build_model(self, cfg: Any, from_checkpoint: bool = False) -> BlockModel:
+    @cached_property
+    def frozen_verifier(self) -> FrozenVerifier:
+        cfg = self.cfg
+        if cfg.verifier_path is None:
+            raise SpecDrafterError("--arch attached needs --verifier-path")
+        sides, sizes = (cfg.source_lang, cfg.target_lang), (len(self.src_dict), len(self.tgt_dict))
+        return FrozenVerifier(load_verifier(cfg.verifier_path, self._first_shard(), sides, sizes))
+
+    def _first_shard(self) -> str:
+        return split_paths(self.cfg.data)[0]
+
+    def build_model(self, cfg: Any, from_checkpoint: bool = False) -> BlockModel | AttachedModel:
         model = super().build_model(cfg, from_checkpoint)
-        if not isinstance(model, BlockModel):
-            raise SpecDrafterError(f"this task needs --arch block, not a {type(model).__name__}")
-        if not from_checkpoint:
-            self._is_training = True
+        if not isinstance(model, BlockModel | AttachedModel):
+            raise SpecDrafterError(
+                f"this task needs --arch block or attached, not a {type(model).__name__}"
+            )
+        if from_checkpoint:
+            return model
+        self._is_training = True
+        # The encoder comes last, so that it decides embeddings that the two share.
+        given = {"decoder": self.cfg.init_decoder_from, "encoder": self.cfg.init_encoder_from}
+        paths = {side: path for side, path in given.items() if path is not None}
+        if isinstance(model, BlockModel):
             model.require_trainable()
-            # The encoder comes last, so that it decides embeddings that the two share.
-            paths = {"decoder": self.cfg.init_decoder_from, "encoder": self.cfg.init_encoder_from}
             for side, path in paths.items():
-                if path is not None:
-                    initialize_from_verifier(model.network, side, path)
+                initialize_from_verifier(model.network, side, path)
+        elif paths:
+            raise SpecDrafterError(f"--init-{next(iter(paths))}-from is for --arch block")
+        else:
+            model.choose_shortlist(self._target_counts())
+            automatic = "cache" if self._on_cpu() else "live"
+            states = self.cfg.verifier_states
+            self._caches_states = (automatic if states == "auto" else states) == "cache"
         return model
+
+    def _on_cpu(self) -> bool:
+        return self.cfg.cpu or not torch.cuda.is_available()
+
+    def _target_counts(self) -> torch.Tensor:
+        cfg = self.cfg
+        name = f"{cfg.train_subset}.{cfg.source_lang}-{cfg.target_lang}.{cfg.target_lang}"
+        prefix = str(Path(self._first_shard(), name))
+        rows = data_utils.load_indexed_dataset(prefix, self.tgt_dict, cfg.dataset_impl)
+        if rows is None:
+            raise SpecDrafterError(f"{prefix}: no such dataset")
+        step = -(-len(rows) // _COUNTED_SENTENCES)
+        tokens = torch.cat([rows[i] for i in range(0, len(rows), step)])
+        return tokens.bincount(minlength=len(self.tgt_dict))
+
+    def load_dataset(self, split: str, *args: Any, **kwargs: Any) -> None:
+        super().load_dataset(split, *args, **kwargs)
+        if self._caches_states:
+            self.datasets[split] = WithStates(
+                self.datasets[split],
+                self.frozen_verifier,
+                Path(self.cfg.states_dir or self._first_shard(), split),
+                mixed_precision=self.cfg.cpu_mixed_precision,
+                device="cpu" if self._on_cpu() else "cuda",
+            )
 
     def get_batch_iterator(self, dataset: Any, **kwargs: Any) -> Any:
         # fairseq-fixed drops a last batch whose size is not this multiple. That is harmless in
@@ -93,9 +160,14 @@ class BlockDraftingTask(TranslationTask):
         ignore_grad: bool = False,
     ) -> Any:
         sample = sample | {"glance_share": self.glance_share(update_num)}
-        return super().train_step(sample, model, criterion, optimizer, update_num, ignore_grad)
+        weight = next(model.parameters())
+        mixed = self.cfg.cpu_mixed_precision and weight.is_cpu and weight.dtype == torch.float32
+        with cpu_mixed_precision() if mixed else nullcontext():
+            return super().train_step(sample, model, criterion, optimizer, update_num, ignore_grad)
 
     def build_generator(self, models: list[BlockModel], args: Any, **unused: Any) -> BlockGenerator:
+        if isinstance(models[0], AttachedModel):
+            raise SpecDrafterError("decode with an attached drafter through spec-drafter generate")
         return BlockGenerator(models, args, self.cfg)
 
 

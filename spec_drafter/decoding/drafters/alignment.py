@@ -21,21 +21,26 @@ class Alignment:
 
     def __init__(self, source: Sequence[int]) -> None:
         self._source = np.array(source)
-        self._costs = np.full(len(source), np.inf)
+        self._rewind()
+
+    def _rewind(self) -> None:
+        self._costs = np.full(len(self._source), np.inf)
         self._costs[0] = 0
-        self._runs = np.zeros(len(source), dtype=int)
+        self._runs = np.zeros(len(self._source), dtype=int)
+        self._output: list[int] = []
         self.cursor = 0  # the source token that should come next
-        self.length = 0  # output tokens seen
 
     @property
     def match_length(self) -> int:
         """How many of the output's last tokens equal the source's just before the cursor."""
         return int(self._runs[self.cursor])
 
-    def extend(self, tokens: Sequence[int]) -> None:
-        for token in tokens:
+    def follow(self, output: list[int]) -> None:
+        if output[: len(self._output)] != self._output:  # a controller took tokens back
+            self._rewind()
+        for token in output[len(self._output) :]:
             self._advance(token)
-        self.length += len(tokens)
+        self._output = list(output)
 
     def _advance(self, token: int) -> None:
         matches = self._source[:-1] == token  # the cursor never passes the end of sentence

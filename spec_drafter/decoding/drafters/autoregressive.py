@@ -1,87 +1,74 @@
 """Drafting one token at a time, with a smaller model or with the verifier's own first layers."""
 
-import torch
+from dataclasses import dataclass
+
 from torch import Tensor
 
-from spec_drafter.backends import argmax
-from spec_drafter.decoding.hypothesis import Rows, shared_length
-from spec_drafter.decoding.verifier import Verification, Verifier
-from spec_drafter.nn.padding import pad_rows
+from spec_drafter.decoding.drafters.base import Draft, Draw, Reading, roll_out
+from spec_drafter.decoding.hypothesis import Rows
+from spec_drafter.decoding.verifier import Step, Verification, Verifier, newest_inputs
 
 DEFAULT_BLOCK_SIZE = 4
 
 
-def _roll_out(
-    model: Verification, first: Tensor, outputs: Rows, block_size: int, layers: int | None = None
-) -> Tensor:
-    """[B, block_size]: `first` [B, 1], the token after each output, and its greedy continuation."""
-    draft = [first]
-    for slot in range(1, block_size):
-        starts = [len(output) + slot for output in outputs]
-        draft.append(argmax(model.feed(draft[-1], starts, layers)))
-    return torch.cat(draft, dim=1)
-
-
+@dataclass(frozen=True)
 class EarlyExitDrafter:
     """`self:N`. It reads and writes the verifier's cache, which the next verifier call corrects."""
 
-    def __init__(self, layers: int, block_size: int | None) -> None:
-        self.layers = layers
-        self.block_size = block_size or DEFAULT_BLOCK_SIZE
+    first_layers: Step
+    block_size: int
 
     def start(self, sources: Rows, verification: Verification) -> "EarlyExitDrafting":
         return EarlyExitDrafting(self, verification)
 
 
+@dataclass(frozen=True)
 class EarlyExitDrafting:
-    def __init__(self, drafter: EarlyExitDrafter, verification: Verification) -> None:
-        self._drafter = drafter
-        self._model = verification
+    drafter: EarlyExitDrafter
+    model: Verification
 
-    def propose(self, outputs: Rows) -> Tensor:
-        model, layers = self._model, self._drafter.layers
-        logits = model.feed(model.last_tokens(outputs), [len(row) for row in outputs], layers)
-        return _roll_out(model, argmax(logits), outputs, self._drafter.block_size, layers)
+    def propose(self, outputs: Rows, draw: Draw | None) -> Draft:
+        def logits_at(slot: int, previous: Tensor) -> Tensor:
+            starts = [len(output) + slot for output in outputs]
+            return self.model.feed(previous, starts, self.drafter.first_layers)
+
+        return roll_out(logits_at, self.model.last_tokens(outputs), self.drafter.block_size, draw)
 
     def keep(self, rows: list[int]) -> None:
         """The loop has already told the verification."""
 
 
+@dataclass(frozen=True)
 class SmallModelDrafter:
-    def __init__(self, model: Verifier, block_size: int | None, last_token: int) -> None:
-        self.model = model
-        self.block_size = block_size or DEFAULT_BLOCK_SIZE
-        self.last_token = last_token  # the verifier's; this model's table may have spare rows
+    model: Verifier
+    block_size: int
+    vocab_size: int  # the verifier's; this model's table may have spare rows
 
     def start(self, sources: Rows, verification: Verification) -> "SmallModelDrafting":
-        limit = self.model.network.config.encoder.max_positions
-        model = self.model.start([source[:limit] for source in sources])
-        return SmallModelDrafting(self, model, len(sources))
+        limit = self.model.config.encoder.max_positions
+        return SmallModelDrafting(self, self.model.start([source[:limit] for source in sources]))
 
 
 class SmallModelDrafting:
-    def __init__(self, drafter: SmallModelDrafter, model: Verification, rows: int) -> None:
+    def __init__(self, drafter: SmallModelDrafter, model: Verification) -> None:
         self._drafter = drafter
         self._model = model
-        self._cached: list[list[int]] = [[] for _ in range(rows)]  # each row's inputs so far
+        self._reading = Reading(len(model.sources))
 
-    def propose(self, outputs: Rows) -> Tensor:
-        model = self._model
-        inputs = [[model.conventions.start, *output] for output in outputs]
-        # Catch up on whatever was emitted but not drafted here: at least the last token.
-        starts = [
-            shared_length(cached, row[:-1])
-            for cached, row in zip(self._cached, inputs, strict=True)
-        ]
-        unseen = [row[start:] for row, start in zip(inputs, starts, strict=True)]
-        best = argmax(model.feed(pad_rows(unseen, 0, model.device), starts))
-        first = best.gather(
-            1, torch.tensor([[len(row) - 1] for row in unseen], device=model.device)
-        )
-        draft = _roll_out(model, first, outputs, self._drafter.block_size)
-        self._cached = [row + fed for row, fed in zip(inputs, draft[:, :-1].tolist(), strict=True)]
-        return draft.clamp(max=self._drafter.last_token)
+    def propose(self, outputs: Rows, draw: Draw | None) -> Draft:
+        model, lengths = self._model, [len(output) for output in outputs]
+        count = model.verifier.backend.padded_draft(self._reading.catch_up(outputs))
+        tokens, positions = newest_inputs(outputs, model.conventions.start, count, model.device)
+
+        def logits_at(slot: int, previous: Tensor) -> Tensor:
+            if slot:
+                logits = model.feed(previous, [length + slot for length in lengths])
+            else:
+                logits = model.run(tokens, positions, max(lengths) + 1)
+            return logits[:, -1:, : self._drafter.vocab_size]
+
+        return roll_out(logits_at, tokens[:, -1:], self._drafter.block_size, draw)
 
     def keep(self, rows: list[int]) -> None:
-        self._cached = [self._cached[row] for row in rows]
+        self._reading.keep(rows)
         self._model.keep(rows)

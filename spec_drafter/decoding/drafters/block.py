@@ -1,87 +1,110 @@
 """Drafting with a block network: all K tokens in one call."""
 
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor
 
-from spec_drafter.backends import argmax
-from spec_drafter.decoding.hypothesis import NO_TOKEN, Hypothesis, Rows
+from spec_drafter.backends.base import AsItIs, Backend
+from spec_drafter.decoding.drafters.base import Draft, Draw, roll_out
+from spec_drafter.decoding.hypothesis import NO_TOKEN, Hypothesis, Iteration, Rows
 from spec_drafter.decoding.verifier import Verification
-from spec_drafter.nn.block import BlockNetwork
-from spec_drafter.nn.padding import pad_rows, present_mask
+from spec_drafter.nn.block import BlockNetwork, BlockSource
+from spec_drafter.nn.cache import row_index
+from spec_drafter.nn.padding import pad_and_mask, upload
+from spec_drafter.nn.trees import keep_rows
+
+# Each output with its masks, which of those tokens are present, the slots' positions, the source.
+Inputs = tuple[Tensor, Tensor, Tensor, BlockSource]
 
 
 class BlockDrafter:
-    def __init__(self, network: BlockNetwork, block_size: int | None = None) -> None:
-        self.network = network
-        self.block_size = block_size or network.config.block_size
+    def __init__(
+        self, network: BlockNetwork, block_size: int | None = None, backend: Backend | None = None
+    ) -> None:
+        self.backend = backend or AsItIs.of(network)
+        self.network = self.backend.prepare(network)
+        self.config = config = network.config
+        self.size = min(block_size or config.block_size, config.decoder.max_positions)
+        name = f"{config} {self.size}"
+        self.encode = self.backend.compile(network.encode, network, f"encoder {config}")
+        self.states = self.backend.compile(self._states, network.decoder, f"states {name}")
+        self.best_draft = self.backend.compile(self._best_draft, network.decoder, f"draft {name}")
 
     def start(self, sources: Rows, verification: Verification | None = None) -> "BlockDrafting":
-        return BlockDrafting(self.network, self.block_size, sources)
+        return BlockDrafting(self, sources)
+
+    def _states(self, inputs: Inputs) -> Tensor:
+        tokens, present, positions, source = inputs
+        return self.network.decoder(tokens, present, source)[row_index(positions)]
+
+    def _best_draft(self, inputs: Inputs, last: Tensor) -> tuple[Tensor, Tensor]:
+        return self.choose(self._states(inputs), last, None)[:2]
+
+    def choose(self, states: Tensor, last: Tensor, draw: Draw | None) -> Draft:
+        decoder, each = self.network.decoder, [1] * self.size
+        if decoder.previous_token_head is None:
+            logits = decoder.output_projection(states).split(each, dim=1)
+            return roll_out(lambda slot, _: logits[slot], last, self.size, draw)
+        slots = states.split(each, dim=1)
+        return roll_out(
+            lambda slot, token: decoder.predict(slots[slot], token), last, self.size, draw
+        )
 
     @torch.inference_mode()
     def decode_alone(
-        self, sources: Rows, eos: int, max_len: int
-    ) -> tuple[list[Hypothesis], list[list[float]]]:
-        """Take every draft unverified. Also returns each drafted token's log-probability."""
-        max_len = min(max_len, self.network.config.decoder.max_positions - 1)
-        drafting = self.start(sources)
-        hypotheses = [Hypothesis() for _ in sources]
-        log_probs: list[list[float]] = [[] for _ in sources]
-        active = list(range(len(sources)))
-        while active:
-            logits = drafting.logits([hypotheses[row].tokens for row in active])
-            scores, draft = logits.float().log_softmax(-1).max(-1)
-            for row, tokens, token_scores in zip(
-                active, draft.tolist(), scores.tolist(), strict=True
-            ):
-                hypotheses[row].advance(tokens, len(tokens), len(tokens), eos, max_len)
-                log_probs[row] += token_scores
-            kept = [index for index, row in enumerate(active) if not hypotheses[row].finished]
-            if 0 < len(kept) < len(active):
+        self, rows: list[Hypothesis], eos: int, max_len: int
+    ) -> Iterator[list[Hypothesis]]:
+        """Finish one batch, taking every draft unverified. The scores are the drafter's."""
+        max_len = min(max_len, self.config.decoder.max_positions - 1)
+        drafting = self.start([row.source for row in rows])
+        while rows:
+            draft = drafting.propose([row.tokens for row in rows], None)
+            drafts = zip(draft.tokens.tolist(), draft.confidence.log().tolist(), strict=True)
+            for row, (tokens, log_probs) in zip(rows, drafts, strict=True):
+                row.log_probs += log_probs
+                row.advance(tokens, Iteration(len(tokens), len(tokens), 0), eos, max_len)
+            yield rows
+            kept = [place for place, row in enumerate(rows) if not row.finished]
+            if 0 < len(kept) < len(rows):
                 drafting.keep(kept)
-            active = [active[index] for index in kept]
-        return hypotheses, log_probs
+            rows = [rows[place] for place in kept]
 
 
 class BlockDrafting:
-    def __init__(self, network: BlockNetwork, block_size: int, sources: Rows) -> None:
-        self._decoder = network.decoder
-        self._device = network.device
-        self._limit = network.config.decoder.max_positions
-        self._masks = [network.config.mask_token] * min(block_size, self._limit)
-        self._slots = torch.arange(len(self._masks), device=self._device)
+    def __init__(self, drafter: BlockDrafter, sources: Rows) -> None:
+        self._drafter = drafter
+        self._device = drafter.backend.device
+        self._limit = drafter.config.decoder.max_positions
         # A verifier may read longer sources than its drafter. That costs speed, never output.
-        sources = [source[: network.config.encoder.max_positions] for source in sources]
-        present = present_mask([len(source) for source in sources], self._device)
-        self._source = network.encode(pad_rows(sources, 0, self._device), present)
+        self._source = drafter.encode(*self._padded(sources, drafter.config.encoder.max_positions))
 
-    def logits(self, outputs: Rows) -> Tensor:
-        """[B, K, vocabulary]. Slots past the position limit repeat the last one within it."""
-        inputs = [(output + self._masks)[: self._limit] for output in outputs]
-        present = present_mask([len(row) for row in inputs], self._device)
-        states = self._decoder(pad_rows(inputs, 0, self._device), present, self._source)
-        slots = self._positions(outputs).clamp_(max=self._limit - 1)
-        block = states.gather(1, slots[..., None].expand(-1, -1, states.size(2)))
-        if self._decoder.previous_token_head is None:
-            return self._decoder.output_projection(block)
-        last = [output[-1] if output else self._decoder.start_token for output in outputs]
-        previous, logits = torch.tensor(last, device=self._device), []
-        for state in block.unbind(1):
-            logits.append(self._decoder.predict(state, previous))
-            previous = argmax(logits[-1])
-        return torch.stack(logits, dim=1)
+    def _padded(self, rows: Rows, limit: int) -> tuple[Tensor, Tensor]:
+        width = min(self._drafter.backend.padded_length(max(map(len, rows))), limit)
+        return pad_and_mask([row[:limit] for row in rows], self._device, width)
 
-    def propose(self, outputs: Rows) -> Tensor:
+    def inputs(self, outputs: Rows) -> Inputs:
+        """Slots past the position limit repeat the last one within it."""
+        masks = [self._drafter.config.mask_token] * self._drafter.size
+        tokens, present = self._padded([output + masks for output in outputs], self._limit)
+        return tokens, present, self._positions(outputs).clamp_(max=self._limit - 1), self._source
+
+    def propose(self, outputs: Rows, draw: Draw | None) -> Draft:
+        drafter = self._drafter
         if min(map(len, outputs)) >= self._limit:
-            return self._slots.new_empty(len(outputs), 0)
-        draft = argmax(self.logits(outputs))
-        if max(map(len, outputs)) + len(self._masks) > self._limit:
-            draft.masked_fill_(self._positions(outputs) >= self._limit, NO_TOKEN)
+            return Draft.empty(len(outputs), self._device)
+        last = upload([row[-1:] or [drafter.config.start_token] for row in outputs], self._device)
+        if draw is None:
+            draft = Draft(*drafter.best_draft(self.inputs(outputs), last))
+        else:
+            draft = drafter.choose(drafter.states(self.inputs(outputs)), last, draw)
+        if max(map(len, outputs)) + drafter.size > self._limit:
+            draft.tokens.masked_fill_(self._positions(outputs) >= self._limit, NO_TOKEN)
         return draft
 
     def keep(self, rows: list[int]) -> None:
-        self._source = self._source.select(torch.tensor(rows, device=self._device))
+        self._source = keep_rows(self._source, rows)
 
     def _positions(self, outputs: Rows) -> Tensor:
-        lengths = torch.tensor([[len(output)] for output in outputs], device=self._device)
-        return lengths + self._slots
+        size = self._drafter.size
+        return upload([range(len(row), len(row) + size) for row in outputs], self._device)

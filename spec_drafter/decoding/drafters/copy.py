@@ -3,30 +3,25 @@
 from collections.abc import Callable
 
 import torch
-from torch import Tensor
 
 from spec_drafter.decoding.drafters.alignment import Alignment
+from spec_drafter.decoding.drafters.base import Draft, Draw
 from spec_drafter.decoding.hypothesis import NO_TOKEN, Rows, shared_length
 from spec_drafter.decoding.verifier import Verification
-from spec_drafter.loading.model import Conventions
-from spec_drafter.nn.padding import pad_rows
-from spec_drafter.text.tokenizer import Tokenizer
+from spec_drafter.loading.model import Model
+from spec_drafter.nn.padding import pad_rows, upload
+
+_UNEDITED_MATCH = 40  # an output that is still the source counts as a match this much longer
 
 
 class SourceAsOutput:
     """Turns a source into what the verifier would emit if it changed nothing."""
 
-    def __init__(self, tokenizer: Tokenizer, conventions: Conventions, source_prefix: str) -> None:
-        self._tokenizer = tokenizer
-        self._conventions = conventions
-        self._prefix = self._text_tokens(tokenizer.encode(source_prefix.rstrip()))
-        source, target = tokenizer.source_symbols, tokenizer.target_symbols
-        target_tokens = {symbol: token for token, symbol in target.items()}
-        self._translated = (
-            None
-            if source == target
-            else {token: target_tokens.get(s, tokenizer.unknown) for token, s in source.items()}
-        )
+    def __init__(self, verifier: Model, source_prefix: str) -> None:
+        self._tokenizer = verifier.tokenizer
+        self._conventions = verifier.conventions
+        self._prefix = self._text_tokens(self._tokenizer.encode(source_prefix.rstrip()))
+        self._translated = verifier.source_as_target()
 
     def __call__(self, source: list[int]) -> list[int]:
         text = self._text_tokens(source)
@@ -63,16 +58,23 @@ class CopyDrafting:
         self._drafter = drafter
         self._device = device
         self._max_len = max_len
-        self._rows = [(copy, Alignment(copy)) for copy in map(drafter.as_output, sources)]
+        self._copies = [drafter.as_output(source) for source in sources]
+        self._alignments = [Alignment(copy) for copy in self._copies]
 
-    def propose(self, outputs: Rows) -> Tensor:
-        drafts = []
-        for (copy, alignment), output in zip(self._rows, outputs, strict=True):
-            alignment.extend(output[alignment.length :])
-            trusted = alignment.match_length >= min(self._drafter.min_match, len(output))
+    def propose(self, outputs: Rows, draw: Draw | None) -> Draft:
+        drafts, matches = [], []
+        for copy, alignment, output in zip(self._copies, self._alignments, outputs, strict=True):
+            alignment.follow(output)
+            match = alignment.match_length
+            trusted = match >= min(self._drafter.min_match, len(output))
             size = self._drafter.block_size or self._max_len - len(output)
             drafts.append(copy[alignment.cursor : alignment.cursor + size] if trusted else [])
-        return pad_rows(drafts, NO_TOKEN, self._device)
+            matches.append([match + _UNEDITED_MATCH * (match == len(output))])
+        tokens = pad_rows(drafts, NO_TOKEN, self._device)
+        # The longer a match has lasted, the likelier it goes on: Laplace's rule of succession.
+        runs = upload(matches, self._device) + torch.arange(tokens.size(1), device=self._device)
+        return Draft(tokens, (runs + 1) / (runs + 2))
 
     def keep(self, rows: list[int]) -> None:
-        self._rows = [self._rows[row] for row in rows]
+        self._copies = [self._copies[row] for row in rows]
+        self._alignments = [self._alignments[row] for row in rows]

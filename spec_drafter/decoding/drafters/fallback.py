@@ -2,11 +2,7 @@
 
 from dataclasses import dataclass
 
-import torch
-import torch.nn.functional as F
-from torch import Tensor
-
-from spec_drafter.decoding.drafters.base import Drafter, Drafting
+from spec_drafter.decoding.drafters.base import Draft, Drafter, Drafting, Draw
 from spec_drafter.decoding.hypothesis import NO_TOKEN, Rows
 from spec_drafter.decoding.verifier import Verification
 
@@ -27,15 +23,21 @@ class FallbackDrafting:
     first: Drafting
     second: Drafting
 
-    def propose(self, outputs: Rows) -> Tensor:
-        preferred = self.first.propose(outputs)
-        has_draft = (preferred != NO_TOKEN).any(1, keepdim=True)
+    def propose(self, outputs: Rows, draw: Draw | None) -> Draft:
+        first = self.first.propose(outputs, draw)
+        has_draft = (first.tokens != NO_TOKEN).any(1, keepdim=True)
         if has_draft.all():
-            return preferred
-        drafts = preferred, self.second.propose(outputs)
-        width = max(draft.size(1) for draft in drafts)
-        first, second = (F.pad(d, (0, width - d.size(1)), value=NO_TOKEN) for d in drafts)
-        return torch.where(has_draft, first, second)
+            return first
+        second = self.second.propose(outputs, draw)
+        first, second = first.widened(second.size), second.widened(first.size)
+        probs = second.probs
+        if probs is not None:
+            probs = first.distributions(probs.size(2)).where(has_draft[..., None], probs)
+        return Draft(
+            first.tokens.where(has_draft, second.tokens),
+            first.confidence.where(has_draft, second.confidence),
+            probs,
+        )
 
     def keep(self, rows: list[int]) -> None:
         self.first.keep(rows)

@@ -2,15 +2,20 @@
 
 from pathlib import Path
 
-from spec_drafter.backends import ModuleT, prepare
-from spec_drafter.decoding.drafters.autoregressive import EarlyExitDrafter, SmallModelDrafter
+from spec_drafter.backends.base import Backend
+from spec_drafter.decoding.drafters.attached import AttachedDrafter
+from spec_drafter.decoding.drafters.autoregressive import (
+    DEFAULT_BLOCK_SIZE,
+    EarlyExitDrafter,
+    SmallModelDrafter,
+)
 from spec_drafter.decoding.drafters.base import Drafter, NoDrafter
 from spec_drafter.decoding.drafters.block import BlockDrafter
 from spec_drafter.decoding.drafters.copy import CopyDrafter, SourceAsOutput
 from spec_drafter.decoding.drafters.fallback import FallbackDrafter
 from spec_drafter.decoding.verifier import Verifier
 from spec_drafter.errors import SpecDrafterError
-from spec_drafter.loading.checkpoint import read_checkpoint
+from spec_drafter.loading.attached import ATTACHED, load_attached_network
 from spec_drafter.loading.dictionaries import shares_vocabulary
 from spec_drafter.loading.fairseq_config import BLOCK_ARCHITECTURES
 from spec_drafter.loading.fairseq_models import (
@@ -18,91 +23,83 @@ from spec_drafter.loading.fairseq_models import (
     load_block_network,
     load_transformer,
 )
-from spec_drafter.loading.model import Conventions
-from spec_drafter.loading.names import is_checkpoint, load_model
-from spec_drafter.nn.transformer import Transformer
+from spec_drafter.loading.fingerprint import check_verifier
+from spec_drafter.loading.model import Model
+from spec_drafter.loading.names import is_checkpoint, load_model, open_checkpoint
 from spec_drafter.options import Options, StrPath
-from spec_drafter.text.tokenizer import FairseqTokenizer, Tokenizer
+from spec_drafter.text.tokenizer import FairseqTokenizer
 
 LONG_MATCH = 2  # in `copy,D`, the matching tokens from which copying is preferred to D
 
 
-def load_drafter(
-    name: StrPath, verifier: Verifier, tokenizer: Tokenizer, options: Options
-) -> Drafter:
-    """Only a string can be a keyword, so `Path("copy")` and `./copy` name a file."""
+def load_drafter(name: StrPath, verifier: Model, backend: Backend, options: Options) -> Drafter:
+    """Call it before `backend` prepares the verifier, whose weights some drafters read.
+
+    Only a string can be a keyword, so `Path("copy")` and `./copy` name a file.
+    """
+    size = options.fixed_block_size
     if not isinstance(name, str):
-        return _trained_drafter(name, verifier, tokenizer, options)
+        return _trained(name, verifier, backend, options)
     if name == "none":
-        return NoDrafter(verifier.network.device)
+        return NoDrafter(backend.device)
     if name == "copy" or name.startswith("copy,"):
-        as_output = SourceAsOutput(tokenizer, verifier.conventions, options.source_prefix)
+        as_output = SourceAsOutput(verifier, options.source_prefix)
         if name == "copy":
-            return CopyDrafter(as_output, options.block_size)
-        second = load_drafter(name.removeprefix("copy,"), verifier, tokenizer, options)
-        return FallbackDrafter(CopyDrafter(as_output, options.block_size, LONG_MATCH), second)
+            return CopyDrafter(as_output, size)
+        second = load_drafter(name.removeprefix("copy,"), verifier, backend, options)
+        return FallbackDrafter(CopyDrafter(as_output, size, LONG_MATCH), second)
     if not name or ("," in name and not Path(name).exists()):
         raise SpecDrafterError(
             f"--drafter {name!r}: a list is copy and one other, as in copy,self:2"
         )
     if name.startswith("self:"):
-        layers, depth = name.removeprefix("self:"), verifier.network.config.decoder.layers
-        if not (layers.isdecimal() and 1 <= int(layers) < depth):
-            raise SpecDrafterError(
-                f"--drafter {name}: N must be at least 1 and below the verifier's {depth} layers"
-            )
-        return EarlyExitDrafter(int(layers), options.block_size)
-    return _trained_drafter(name, verifier, tokenizer, options)
+        return _early_exit(name, verifier, backend, size or DEFAULT_BLOCK_SIZE)
+    return _trained(name, verifier, backend, options)
 
 
-def _trained_drafter(
-    name: StrPath, verifier: Verifier, tokenizer: Tokenizer, options: Options
-) -> Drafter:
-    load = _fairseq_drafter if is_checkpoint(name) else _hf_drafter
-    if (drafter := load(name, verifier, tokenizer, options)) is None:
-        raise SpecDrafterError(f"{name}: the drafter's vocabulary is not the verifier's")
-    return drafter
+def _early_exit(name: str, verifier: Model, backend: Backend, size: int) -> Drafter:
+    layers, config = name.removeprefix("self:"), verifier.network.config
+    if not (layers.isdecimal() and 1 <= int(layers) < config.decoder.layers):
+        raise SpecDrafterError(
+            f"--drafter {name}: N must be at least 1 and below the verifier's "
+            f"{config.decoder.layers} layers"
+        )
+    shallow = backend.prepare(verifier.network).decoder.first_layers(int(layers))
+    return EarlyExitDrafter(backend.compile(shallow, shallow, f"{name} {config}"), size)
 
 
-def _fairseq_drafter(
-    name: StrPath, verifier: Verifier, tokenizer: Tokenizer, options: Options
-) -> Drafter | None:
-    checkpoint = read_checkpoint(name)
-    if not (
-        isinstance(tokenizer, FairseqTokenizer)
-        and shares_vocabulary(checkpoint, tokenizer, options)
-    ):
-        return None
-    if checkpoint.settings.get("arch") not in BLOCK_ARCHITECTURES:
-        return _small_model(load_transformer(checkpoint), FAIRSEQ_CONVENTIONS, verifier, options)
-    network = _beside(verifier, load_block_network(checkpoint), options)
-    return BlockDrafter(network, options.block_size)
+def _trained(name: StrPath, verifier: Model, backend: Backend, options: Options) -> Drafter:
+    tokenizer, size = verifier.tokenizer, options.fixed_block_size
+    other_vocabulary = SpecDrafterError(f"{name}: the drafter's vocabulary is not the verifier's")
+    if is_checkpoint(name):
+        checkpoint = open_checkpoint(name)
+        check_verifier(checkpoint, verifier)
+        arch = checkpoint.settings.get("arch")
+        if arch == ATTACHED:
+            return AttachedDrafter(load_attached_network(checkpoint, verifier), size, backend)
+        if not (
+            isinstance(tokenizer, FairseqTokenizer)
+            and shares_vocabulary(checkpoint, tokenizer, options)
+        ):
+            raise other_vocabulary
+        if arch in BLOCK_ARCHITECTURES:
+            return BlockDrafter(load_block_network(checkpoint), size, backend)
+        small = Model(load_transformer(checkpoint), tokenizer, FAIRSEQ_CONVENTIONS)
+    else:
+        if isinstance(tokenizer, FairseqTokenizer):
+            raise other_vocabulary
+        small = load_model(name, options)
+        if not _covers(small, verifier):
+            raise other_vocabulary
+    model = Verifier(small.network, small.conventions, backend=backend)
+    vocab_size = verifier.network.config.decoder.vocab_size
+    return SmallModelDrafter(model, size or DEFAULT_BLOCK_SIZE, vocab_size)
 
 
-def _hf_drafter(
-    name: StrPath, verifier: Verifier, tokenizer: Tokenizer, options: Options
-) -> Drafter | None:
-    if isinstance(tokenizer, FairseqTokenizer):
-        return None
-    model = load_model(name, options)
-    sizes = zip(model.network.config.vocab_sizes, verifier.network.config.vocab_sizes, strict=True)
-    if (
-        any(own < needed for own, needed in sizes)
-        or model.tokenizer.source_symbols != tokenizer.source_symbols
-        or model.tokenizer.target_symbols != tokenizer.target_symbols
-    ):
-        return None
-    return _small_model(model.network, model.conventions, verifier, options)
-
-
-def _small_model(
-    network: Transformer, conventions: Conventions, verifier: Verifier, options: Options
-) -> Drafter:
-    model = Verifier(_beside(verifier, network, options), conventions, verifier.max_len)
-    return SmallModelDrafter(
-        model, options.block_size, verifier.network.config.decoder.vocab_size - 1
+def _covers(small: Model, verifier: Model) -> bool:
+    sizes = zip(small.network.config.vocab_sizes, verifier.network.config.vocab_sizes, strict=True)
+    return (
+        all(own >= needed for own, needed in sizes)
+        and small.tokenizer.source_symbols == verifier.tokenizer.source_symbols
+        and small.tokenizer.target_symbols == verifier.tokenizer.target_symbols
     )
-
-
-def _beside(verifier: Verifier, network: ModuleT, options: Options) -> ModuleT:
-    return prepare(network, verifier.network.device, verifier.network.dtype, options.batch_size)

@@ -1,0 +1,123 @@
+"""Static shapes, and on a GPU a CUDA graph for each. **The capture has not run on a GPU.**"""
+
+import logging
+import threading
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Any, cast
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from spec_drafter.backends.base import Backend, FunctionT
+from spec_drafter.nn.cache import length_bucket
+from spec_drafter.nn.trees import leaves, map_leaves
+
+logger = logging.getLogger(__name__)
+
+MAX_GRAPHS = 32  # for each function; each graph holds a copy of its inputs
+
+
+def _power_of_two(count: int) -> int:
+    return 1 << (count - 1).bit_length()
+
+
+class StaticBackend(Backend):
+    def compile(self, function: FunctionT, owner: nn.Module, name: str) -> FunctionT:
+        return cast(FunctionT, Bucketed(function))
+
+    def padded_length(self, length: int) -> int:
+        return length_bucket(length)
+
+    def padded_draft(self, size: int) -> int:
+        return _power_of_two(size) if size else 0
+
+
+class Bucketed:
+    """Runs a function on fixed buffers, of which it keeps those that were used last."""
+
+    def __init__(self, function: Callable[..., Any], limit: int = MAX_GRAPHS) -> None:
+        self._function = function
+        self._limit = limit
+        self._lock = threading.Lock()
+        self._captures = True
+        self.graphs: OrderedDict[tuple[Any, ...], _Graph] = OrderedDict()
+
+    def __call__(self, *inputs: Any) -> Any:
+        tensors = leaves(inputs)
+        rows = _power_of_two(len(tensors[0]))
+        shapes = (rows, *(tensor.shape[1:] for tensor in tensors))
+        with self._lock:
+            if shapes not in self.graphs:
+                if len(self.graphs) == self._limit:
+                    self.graphs.popitem(last=False)
+                self.graphs[shapes] = self._new_graph(inputs, rows)
+            self.graphs.move_to_end(shapes)
+            return self.graphs[shapes].run(tensors)
+
+    def _new_graph(self, inputs: Any, rows: int) -> "_Graph":
+        graph = _Graph(self._function, inputs, rows)
+        try:
+            if self._captures:
+                graph.capture()
+        except torch.OutOfMemoryError:
+            self.graphs.clear()
+            raise
+        except RuntimeError as error:
+            cause = str(error).strip().partition("\n")[0]
+            logger.warning(f"warning: no CUDA graph could be captured ({cause}); running eagerly")
+            self._captures = False
+        return graph
+
+
+class _Writes(TorchFunctionMode):
+    """Notes which tensors a function writes."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.tensors: set[Tensor] = set()
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if function is Tensor.index_put_:
+            self.tensors.add(args[0])
+        return function(*args, **kwargs or {})
+
+
+class _Graph:
+    def __init__(self, function: Callable[..., Any], inputs: Any, rows: int) -> None:
+        # Spare rows start as copies of a real one, and so always hold valid tokens and positions.
+        fixed = map_leaves(lambda tensor: tensor[:1].repeat_interleave(rows, dim=0), inputs)
+        self._buffers = leaves(fixed)
+        self._call = lambda: function(*fixed)
+        with _Writes() as writes:
+            self._outputs = self._call()
+        self._written = [i for i, buffer in enumerate(self._buffers) if buffer in writes.tensors]
+        self._cuda_graph: torch.cuda.CUDAGraph | None = None
+
+    def capture(self) -> None:
+        if not self._buffers[0].is_cuda:
+            return
+        graph = torch.cuda.CUDAGraph()
+        with (
+            torch.cuda.device(self._buffers[0].device),
+            torch.cuda.graph(graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"),
+        ):
+            self._outputs = self._call()
+        self._cuda_graph = graph
+
+    def run(self, tensors: list[Tensor]) -> Any:
+        rows = len(tensors[0])
+        buffers = [buffer[:rows] for buffer in self._buffers]
+        torch._foreach_copy_(buffers, tensors)
+        if self._cuda_graph is None:
+            self._outputs = self._call()
+        else:
+            self._cuda_graph.replay()
+        if self._written:
+            torch._foreach_copy_(
+                *([group[i] for i in self._written] for group in (tensors, buffers))
+            )
+        return map_leaves(lambda output: output[:rows].clone(), self._outputs)

@@ -1,0 +1,23 @@
+"""Checks on a command's paths, before any work."""
+
+from argparse import Namespace
+from itertools import combinations
+from pathlib import Path
+
+from spec_drafter.errors import SpecDrafterError
+from spec_drafter.options import STEERING_FILES, SUBWORD_FILES, flag
+
+_WRITTEN = ("output", "stats")
+_READ = ("input", "prefix_file", "verifier", "drafter", *SUBWORD_FILES, *STEERING_FILES)
+
+
+def refuse_overwriting(args: Namespace) -> None:
+    named = [(name, getattr(args, name, None)) for name in _WRITTEN + _READ]
+    paths = [
+        (name, Path(value.removeprefix("copy,")).resolve())
+        for name, value in named
+        if value is not None
+    ]
+    for (name, path), (other_name, other_path) in combinations(paths, 2):
+        if name in _WRITTEN and path == other_path and (path.is_file() or not path.exists()):
+            raise SpecDrafterError(f"{flag(name)} and {flag(other_name)} are the same file: {path}")

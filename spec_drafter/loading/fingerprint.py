@@ -1,0 +1,56 @@
+"""What a drafter records of its verifier, to notice being used with another."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Iterable
+from typing import Any
+
+from spec_drafter.errors import SpecDrafterError
+from spec_drafter.loading.checkpoint import Checkpoint
+from spec_drafter.loading.model import Model
+
+logger = logging.getLogger(__name__)
+
+_SAMPLED_WEIGHTS = 1024  # of each tensor: fine-tuning changes them all, and hashing all is slow
+
+
+def digest(parts: Iterable[Any]) -> str:
+    """The SHA-256 of some buffers."""
+    total = hashlib.sha256()
+    for part in parts:
+        total.update(part)
+    return total.hexdigest()
+
+
+def fingerprint(model: Model) -> dict[str, str]:
+    """Stored with drafters, so it must never change. A float16 copy has its original's."""
+    symbols = model.tokenizer.source_symbols, model.tokenizer.target_symbols
+    vocabulary = json.dumps([sorted(side.items()) for side in symbols])
+    stacks = model.network.config.encoder, model.network.config.decoder
+    weights = (tensor.flatten() for _, tensor in sorted(model.network.state_dict().items()))
+    samples = (flat[:: -(-len(flat) // _SAMPLED_WEIGHTS)].half().contiguous() for flat in weights)
+    return {
+        "verifier_vocabulary": digest([vocabulary.encode()]),
+        "verifier_shape": " + ".join(f"{s.layers}x{s.width} over {s.vocab_size}" for s in stacks),
+        "verifier_weights": digest(sample.numpy() for sample in samples),
+    }
+
+
+def check_verifier(drafter: Checkpoint, verifier: Model) -> None:
+    recorded = drafter.settings
+    if "verifier_weights" not in recorded:
+        return
+    actual = fingerprint(verifier)
+    if recorded["verifier_vocabulary"] != actual["verifier_vocabulary"]:
+        raise SpecDrafterError(f"{drafter.path}: the drafter's vocabulary is not the verifier's")
+    if recorded["verifier_shape"] != actual["verifier_shape"]:
+        raise SpecDrafterError(
+            f"{drafter.path} was made for a verifier of the shape {recorded['verifier_shape']}, "
+            f"not {actual['verifier_shape']}"
+        )
+    if recorded["verifier_weights"] != actual["verifier_weights"]:
+        logger.warning(
+            f"warning: {drafter.path} was made for a verifier with other weights. "
+            "The output is not affected, but fewer tokens may be accepted."
+        )

@@ -1,0 +1,196 @@
+"""The attached drafter: no encoder of its own, and a context made of the verifier's states.
+
+Context position 0 is a learned start. Position t holds output token t - 1 and the verifier's states
+that chose it. A block after p tokens sees the context up to p, and its own slots so far.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from spec_drafter.nn.cache import KeysValues, Memory, Past, open_layers, row_index
+from spec_drafter.nn.config import StackConfig
+from spec_drafter.nn.layers import DecoderLayer, make_norm, normalized
+from spec_drafter.nn.padding import attention_bias, causal_bias, padding_bias
+from spec_drafter.nn.positions import PositionEmbedding
+from spec_drafter.nn.previous_token import PreviousTokenHead
+
+
+@dataclass(frozen=True, kw_only=True)
+class AttachedConfig:
+    stack: StackConfig  # its `vocab_size` is the length of the shortlist
+    block_size: int  # as trained
+    previous_token_width: int
+    verifier_width: int
+    source_width: int
+
+
+class Candidates(NamedTuple):
+    """The C tokens that a sentence's drafts choose from: the shortlist, then its source's."""
+
+    tokens: Tensor  # [B, C]
+    allowed: Tensor  # [B, C], true for one entry of each token
+    source_keys: Tensor  # [B, S, width]
+
+
+class AttachedSource(NamedTuple):
+    memory: Memory
+    candidates: Candidates
+
+
+class Context(NamedTuple):
+    """A whole sentence's context, for blocks that are trained side by side."""
+
+    stored: KeysValues
+
+    def update(self, keys: Tensor, values: Tensor) -> KeysValues:
+        return (
+            torch.cat([self.stored[0], keys.transpose(1, 2)], dim=2),
+            torch.cat([self.stored[1], values.transpose(1, 2)], dim=2),
+        )
+
+
+class AttachedNetwork(nn.Module):
+    shortlist: Tensor  # the most frequent target tokens
+    embeddings: Tensor  # the verifier's output embeddings, [vocabulary, verifier width]
+    source_as_target: Tensor  # each source token's number in the target vocabulary
+
+    def __init__(
+        self, config: AttachedConfig, embeddings: Tensor, source_as_target: Tensor
+    ) -> None:
+        super().__init__()
+        self.config = config
+        stack, width = config.stack, config.stack.width
+        self.register_buffer("shortlist", torch.arange(stack.vocab_size))
+        self.register_buffer("embeddings", embeddings.detach(), persistent=False)
+        self.register_buffer("source_as_target", source_as_target, persistent=False)
+
+        self.start = nn.Parameter(torch.zeros(width))
+        self.embed_slots = nn.Parameter(torch.randn(config.block_size, width) * 0.5)
+        self.embed_positions = PositionEmbedding(stack)
+        self.token_proj = nn.Linear(config.verifier_width, width)
+        self.state_proj = nn.Linear(2 * config.verifier_width, width)
+        self.source_proj = nn.Linear(config.source_width, width)
+        self.context_proj = nn.Linear(width, 2 * stack.layers * width)
+        self.layers = nn.ModuleList(DecoderLayer(stack, width) for _ in range(stack.layers))
+        self.layer_norm = make_norm(stack)
+
+        self.previous_token_head = PreviousTokenHead(width, config.previous_token_width)
+        self.key_proj = nn.Linear(config.verifier_width, width, bias=False)
+        self.source_key_proj = nn.Linear(width, width)
+        self.shortlist_bias = nn.Parameter(torch.zeros(stack.vocab_size))
+        self.output_projection: nn.Module | None = None
+
+    def embed(self, tokens: Tensor) -> Tensor:
+        return self.token_proj(self._frozen(tokens))
+
+    def _frozen(self, tokens: Tensor) -> Tensor:
+        # Not in half precision: the squares of T5's embeddings overflow it.
+        rows = normalized(F.embedding(tokens, self.embeddings).float(), self.config.verifier_width)
+        return rows.to(self.start.dtype)
+
+    def _keys(self, tokens: Tensor) -> Tensor:
+        return self.key_proj(self._frozen(tokens)) * self.config.stack.width**-0.5
+
+    def freeze_shortlist(self) -> None:
+        """Project the shortlist's embeddings once, when training is over."""
+        self.output_projection = nn.Linear(1, 1)
+        self.output_projection.weight = nn.Parameter(self._keys(self.shortlist), False)
+        self.output_projection.bias = self.shortlist_bias
+
+    def read_source(self, tokens: Tensor, present: Tensor, states: Tensor) -> AttachedSource:
+        """`tokens` [B, S] and the verifier's encoder `states` for them."""
+        width = self.config.stack.width
+        x = self.source_proj(states) + self.embed_positions.leading(tokens.size(1))
+        x = normalized(x, width)
+        layers = (layer for layer in self.layers if isinstance(layer, DecoderLayer))
+        memory = Memory([layer.encoder_attn.project_source(x) for layer in layers], present)
+
+        own = torch.where(present, self.source_as_target[tokens], -1)
+        order = torch.arange(tokens.size(1), device=tokens.device)
+        repeated = ((own[:, :, None] == own[:, None]) & (order < order[:, None])).any(2)
+        listed = self.shortlist.expand(tokens.size(0), -1)
+        in_source = (listed[:, :, None] == own[:, None]).any(2)
+        own = own.clamp(min=0)
+        candidates = Candidates(
+            tokens=torch.cat([listed, own], dim=1),
+            allowed=torch.cat([~in_source, present & ~repeated], dim=1),
+            source_keys=self._keys(own) + self.source_key_proj(x) * width**-0.5,
+        )
+        return AttachedSource(memory, candidates)
+
+    def context(self, states: Tensor, tokens: Tensor, positions: Tensor) -> Tensor:
+        """[B, T, width], from `tokens` [B, T] and the verifier's `states` that chose them."""
+        x = self.state_proj(states) + self.embed(tokens)
+        return torch.where((positions == 0)[..., None], self.start.to(x.dtype), x)
+
+    def context_layers(self, context: Tensor, positions: Tensor) -> list[tuple[Tensor, Tensor]]:
+        """Each layer's keys and values, [B, T, H, head width]."""
+        stack = self.config.stack
+        x = self.context_proj(normalized(context + self._at(positions), stack.width))
+        parts = [
+            part.unflatten(2, (stack.heads, stack.head_width))
+            for part in x.split([stack.width] * 2 * stack.layers, dim=2)
+        ]
+        return list(zip(parts[::2], parts[1::2], strict=True))
+
+    def _at(self, positions: Tensor) -> Tensor:
+        return self.embed_positions(positions.clamp(max=self.config.stack.max_positions - 1))
+
+    def slots(
+        self,
+        newest: Tensor,
+        slots: Tensor,
+        positions: Tensor,
+        bias: Tensor,
+        pasts: Sequence[Past],
+        memory: Memory,
+    ) -> Tensor:
+        """The states [B, N, width] of `slots`, each starting from the `newest` context it sees."""
+        x = newest + F.embedding(slots, self.embed_slots) + self._at(positions)
+        source_bias = padding_bias(memory.present, x.dtype)
+        for layer, source, past in zip(self.layers, memory.layers, pasts, strict=True):
+            x = layer(x, bias, source, source_bias, past)
+        return self.layer_norm(x)
+
+    def predict(self, states: Tensor, previous: Tensor, candidates: Candidates) -> Tensor:
+        """The logits [B, N, C] for `states` [B, N, width], which follow `previous` [B, N]."""
+        x = self.previous_token_head(states, self.embed(previous))
+        if self.output_projection is None:
+            listed = F.linear(x, self._keys(self.shortlist), self.shortlist_bias)
+        else:
+            listed = self.output_projection(x)
+        copied = x.to(listed.dtype) @ candidates.source_keys.to(listed.dtype).transpose(1, 2)
+        bias = attention_bias(candidates.allowed[:, None], listed.dtype)
+        return torch.cat([listed, copied], dim=2) + bias
+
+    def next_block(
+        self,
+        tokens: Tensor,
+        positions: Tensor,
+        verifier_states: Tensor,
+        memory: Memory,
+        cache: list[KeysValues],
+        size: int,
+    ) -> Tensor:
+        """Cache the context for the newest `tokens` [B, T]; return `size` slots' states after it.
+
+        The slots' own keys and values go behind the context, where later context replaces them.
+        """
+        states = verifier_states[row_index((positions - 1).clamp(min=0))]
+        context, heads = self.context(states, tokens, positions), self.config.stack.heads
+        layers = zip(
+            open_layers(cache, positions, heads),
+            self.context_layers(context, positions),
+            strict=True,
+        )
+        cache = [layer.update(*entries) for layer, entries in layers]
+        slots = torch.arange(size, device=tokens.device)
+        places = positions[:, -1:] + slots
+        bias = causal_bias(places + 1, cache[0][0].size(2), context.dtype)
+        pasts = open_layers(cache, places + 1, heads)
+        return self.slots(context[:, -1:], slots, places, bias, pasts, memory)

@@ -1,0 +1,147 @@
+"""Work on many items that survives a kill, and that several workers can share."""
+
+import json
+import os
+import queue
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import cycle, islice
+from pathlib import Path
+from typing import Any, TypeVar
+
+from filelock import FileLock, Timeout
+
+from spec_drafter.errors import SpecDrafterError
+from spec_drafter.text.journal import Journal
+from spec_drafter.text.lines import read_json
+from spec_drafter.text.output import json_bytes, write_json
+
+Item = TypeVar("Item")
+
+_ARRIVAL_SECONDS = 0.005  # how long a fast pipe may take for its next line
+_END: Any = object()
+
+
+@dataclass(frozen=True)
+class Shard:
+    """Every `count`-th item, from item `number`."""
+
+    number: int = 0
+    count: int = 1
+
+    @classmethod
+    def given(cls, number: int | None, count: int | None) -> "Shard":
+        """As the flags say, or else as `torchrun` does."""
+        if number is None and count is None:
+            if "TORCHELASTIC_RUN_ID" not in os.environ:
+                return cls()
+            return cls(int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]))
+        if number is None or count is None or not 0 <= number < count:
+            raise SpecDrafterError("give both --num-shards N and a --shard-id from 0 to N - 1")
+        return cls(number, count)
+
+
+WHOLE = Shard()
+
+
+class Job:
+    """A folder with a journal for each shard: one record an item, in order."""
+
+    def __init__(self, folder: Path, name: str, shard: Shard = WHOLE) -> None:
+        self._shard = shard
+        suffixes = (
+            [f".{n}-of-{shard.count}" for n in range(shard.count)] if shard.count > 1 else [""]
+        )
+        self.journals = [Journal(folder / f"{name}{suffix}.jsonl") for suffix in suffixes]
+        self.own = self.journals[shard.number]
+        self._merging = folder / f".{name}.lock"
+
+    @contextmanager
+    def working(self) -> Iterator[int]:
+        """The right to extend this shard's journal. Gives the records that it already has."""
+        path = self.own.path
+        try:
+            lock = FileLock(path.with_name(f".{path.name}.lock"), timeout=0).acquire()
+        except Timeout as error:
+            raise SpecDrafterError(f"{path}: another process is working on this") from error
+        with lock:
+            self.own.mend()
+            yield sum(1 for _ in self.own)
+
+    def remaining(self, items: Iterable[Item], done: int) -> Iterator[Item]:
+        start = self._shard.number + done * self._shard.count
+        return islice(items, start, None, self._shard.count)
+
+    def share(self, total: int) -> int:
+        return len(range(self._shard.number, total, self._shard.count))
+
+    @contextmanager
+    def finishing(self) -> Iterator[bool]:
+        """Mark this shard as complete, and tell whether all are. Workers take turns inside."""
+        with FileLock(self._merging):
+            marks = [j.path.with_name(f".{j.path.name}.complete") for j in self.journals]
+            marks[self._shard.number].touch()
+            yield all(mark.exists() for mark in marks)
+
+    def records(self) -> Iterator[Any]:
+        """In the order of the items, up to the first that is missing."""
+        for journal in cycle([iter(journal) for journal in self.journals]):
+            if (record := next(journal, _END)) is _END:
+                return
+            yield record
+
+
+def claim(
+    path: Path, identity: Mapping[str, Any], details: Mapping[str, Any] | None = None
+) -> None:
+    """Record which job a folder is for, or make sure that it still is that one."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_name(f".{path.name}.lock")):
+            if not path.exists():
+                write_json(path, {**identity, **(details or {})})
+    except OSError as error:
+        raise SpecDrafterError(f"{path.parent}: cannot write ({error.strerror})") from error
+    found, wanted = read_json(path), json.loads(json_bytes(identity))
+    if differing := [key for key in wanted if found.get(key) != wanted[key]]:
+        raise SpecDrafterError(
+            f"{path.parent} belongs to a run with another {differing[0]}; choose a new folder"
+        )
+
+
+def windows(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    remaining = iter(items)
+    return iter(lambda: list(islice(remaining, size)), [])
+
+
+def windows_as_they_arrive(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    """Like `windows`, but never waits for more than one item."""
+    arrived: queue.Queue[Any] = queue.Queue(size)
+
+    def read() -> None:
+        try:
+            for item in items:
+                arrived.put(item)
+            arrived.put(_END)
+        except Exception as error:
+            arrived.put(error)
+
+    threading.Thread(target=read, daemon=True).start()
+    window: list[Item] = []
+    while True:
+        try:
+            item = arrived.get(timeout=_ARRIVAL_SECONDS if window else None)
+        except queue.Empty:
+            item = None
+        is_last = item is _END or isinstance(item, Exception)
+        if item is not None and not is_last:
+            window.append(item)
+        if window and (item is None or is_last or len(window) == size):
+            yield window
+            window = []
+        if isinstance(item, Exception):
+            raise item
+        if is_last:
+            return

@@ -1,0 +1,160 @@
+"""`--arch attached`: the attached network as a fairseq model."""
+
+from argparse import ArgumentParser
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from fairseq.models import BaseFairseqModel, register_model, register_model_architecture
+from torch import Tensor
+
+from spec_drafter.backends import argmax
+from spec_drafter.errors import SpecDrafterError
+from spec_drafter.loading.attached import ATTACHED, ATTACHED_DEFAULTS, attached_network
+from spec_drafter.loading.checkpoint import Weights, flat_settings
+from spec_drafter.loading.fairseq_config import DRAFTER_FORMAT
+from spec_drafter.nn.attached import AttachedNetwork, AttachedSource, Context
+from spec_drafter.nn.cache import KeysValues, row_index
+from spec_drafter.nn.padding import attention_bias
+from spec_drafter.nn.trees import map_leaves
+from spec_drafter.options import flag
+from spec_drafter.text.vocabulary import PAD
+from spec_drafter.training.batch import UNSCORED, Batch
+from spec_drafter.training.databin import token_offset
+from spec_drafter.training.layout import lay_out
+from spec_drafter.training.recording import record_settings
+from spec_drafter.training.states import FrozenVerifier
+
+_TOKENS_PER_BLOCK = 4  # of a sentence, unless --blocks-per-sentence says otherwise
+_SIZES = {
+    "decoder_layers": "layers",
+    "decoder_embed_dim": "their width",
+    "decoder_ffn_embed_dim": "their feed-forward width",
+    "decoder_attention_heads": "their heads",
+    "previous_token_dim": "the width of the previous-token head",
+    "shortlist_size": "the most frequent target tokens that it can draft, besides the source's",
+}
+
+
+class _Read(NamedTuple):
+    """All that a batch's blocks share."""
+
+    source: AttachedSource
+    context: Tensor  # [B, T, width]
+    layers: list[KeysValues]
+    target: Tensor  # [B, T], as the data-bin numbers it
+
+
+@register_model(ATTACHED)
+class AttachedModel(BaseFairseqModel):
+    slot_decay = 0.7788  # exp(-1 / 4)
+
+    def __init__(self, network: AttachedNetwork, verifier: FrozenVerifier) -> None:
+        super().__init__()
+        self.network = network
+        self._verifier = verifier
+        self._offset = token_offset(verifier.model)
+
+    @staticmethod
+    def add_args(parser: ArgumentParser) -> None:
+        for name, meaning in _SIZES.items():
+            parser.add_argument(
+                flag(name), type=int, help=f"{meaning} (default: {ATTACHED_DEFAULTS[name]})"
+            )
+        parser.add_argument("--dropout", type=float, help="default: 0")
+
+    @classmethod
+    def build_model(cls, args: Any, task: Any) -> "AttachedModel":
+        if not hasattr(task, "frozen_verifier"):
+            raise SpecDrafterError("--arch attached needs --task block_drafting")
+        verifier: FrozenVerifier = task.frozen_verifier
+        from_task = {"block_size": task.cfg.block_size} if task.cfg.block_size else {}
+        recorded = ATTACHED_DEFAULTS | from_task | verifier.fingerprint
+        recorded |= {"spec_drafter_format": DRAFTER_FORMAT}
+        settings = recorded | flat_settings(args)
+        record_settings(args, {name: settings[name] for name in recorded})
+        return cls(attached_network(settings, verifier.model), verifier)
+
+    def choose_shortlist(self, counts: Tensor) -> None:
+        """From how often each token of the data-bin's target dictionary occurs."""
+        ranked = counts[self._offset :].argsort(descending=True, stable=True)
+        shortlist = ranked[: len(self.network.shortlist)]
+        self.network.shortlist.copy_(shortlist)
+        frequencies = (counts[self._offset :][shortlist] + 1).log()
+        self.network.shortlist_bias.data.copy_(frequencies - frequencies.mean())
+
+    def max_positions(self) -> tuple[int, int]:
+        config = self._verifier.model.network.config
+        return config.encoder.max_positions, config.decoder.max_positions
+
+    def blocks_per_sentence(self, batch: Batch) -> int:
+        return -(-batch.target.size(1) // _TOKENS_PER_BLOCK)
+
+    def forward(self, batch: Batch, prefixes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The logits [N, candidates], targets [N] and slots [N] of blocks after `prefixes`."""
+        logits, targets, slots = self._blocks(self._read(batch), prefixes)
+        return logits.flatten(0, 1), targets.flatten(), slots.flatten()
+
+    @torch.no_grad()
+    def count_iterations(self, batch: Batch) -> Tensor:
+        read = self._read(batch)
+
+        def accepted(rows: Tensor, prefixes: Tensor) -> Tensor:
+            logits, targets, _ = self._blocks(map_leaves(lambda t: t[rows], read), prefixes[None])
+            return (argmax(logits) == targets).cumprod(1).sum(1)
+
+        return batch.replay(accepted)
+
+    def _own(self, tokens: Tensor) -> Tensor:
+        """The verifier's numbers for the data-bin's. Padding becomes some valid token."""
+        return (tokens - self._offset).clamp(min=0)
+
+    def _read(self, batch: Batch) -> _Read:
+        network, present = self.network, batch.source != PAD
+        source, target = self._own(batch.source), self._own(batch.target)
+        states = batch.states or self._verifier.states(source, present, target)
+        encoded, chose = (side.to(network.start.dtype) for side in states)
+        positions = torch.arange(target.size(1), device=target.device)[None]
+        # Position t holds what happened at t - 1.
+        context = network.context(
+            F.pad(chose[:, :-1], (0, 0, 1, 0)), F.pad(target[:, :-1], (1, 0)), positions
+        )
+        layers = map_leaves(lambda t: t.transpose(1, 2), network.context_layers(context, positions))
+        return _Read(network.read_source(source, present, encoded), context, layers, batch.target)
+
+    def _blocks(self, read: _Read, prefixes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        network, candidates = self.network, read.source.candidates
+        start = self._verifier.model.conventions.start + self._offset
+        size = network.config.block_size
+        layout = lay_out(read.target, prefixes, range(size), start)
+        states = network.slots(
+            read.context[row_index(prefixes.T)].repeat_interleave(size, dim=1),
+            layout.slots,
+            layout.positions,
+            attention_bias(layout.visible[:, None], read.context.dtype),
+            [Context(layer) for layer in read.layers],
+            read.source.memory,
+        )
+        logits = network.predict(states, self._own(layout.previous), candidates)
+        # Where each token stands among a row's candidates; the extra column takes the disallowed.
+        vocab_size, order = (
+            len(network.embeddings),
+            torch.arange(logits.size(2), device=logits.device),
+        )
+        places = order.new_full((len(logits), vocab_size + 1), UNSCORED)
+        named = candidates.tokens.masked_fill(~candidates.allowed, vocab_size)
+        targets = places.scatter_(1, named, order.expand_as(named)).gather(
+            1, self._own(layout.targets)
+        )
+        return logits, targets.masked_fill(~layout.scored, UNSCORED), layout.slots
+
+    def state_dict(self, *args: Any, **kwargs: Any) -> Weights:
+        return self.network.state_dict(*args, **kwargs)
+
+    def load_state_dict(self, state_dict: Weights, strict: bool = True, **unused: Any) -> Any:
+        return self.network.load_state_dict(state_dict, strict)
+
+
+@register_model_architecture(ATTACHED, ATTACHED)
+def _leave_sizes_to_build_model(args: Any) -> None:
+    """fairseq wants a function for each architecture; decoding needs their sizes without it."""

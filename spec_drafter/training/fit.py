@@ -1,0 +1,152 @@
+"""From a verifier and plain text to an exported attached drafter, within a given time."""
+
+import logging
+import random
+import shutil
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from spec_drafter.decoding.assembly import Engine
+from spec_drafter.errors import SpecDrafterError
+from spec_drafter.loading.exported import CONFIG_NAME, WEIGHTS_NAME
+from spec_drafter.loading.identity import SPEED_ONLY, file_digest, model_digests, option_digests
+from spec_drafter.loading.names import load_model
+from spec_drafter.options import Options, StrPath
+from spec_drafter.text.jobs import claim
+from spec_drafter.text.lines import read_json, read_lines
+from spec_drafter.text.output import write_json
+from spec_drafter.training.distill import Distiller, hold_out
+from spec_drafter.training.export import export
+from spec_drafter.training.launch import train_attached
+from spec_drafter.training.speed_up import measure_speed_up
+from spec_drafter.training.states import FrozenVerifier, StateCache
+
+logger = logging.getLogger(__name__)
+
+FIT_FORMAT = 1
+DISTILLING_SHARE = 0.35  # of the time, at most
+LEAST_TRAINING_SHARE = 0.3  # also when the earlier steps overran
+MEASURING_SHARE = 0.03
+_MOST_HELD_OUT = 300
+_DISTILLING_BATCH = 128
+
+
+@dataclass(frozen=True)
+class Fit:
+    verifier: StrPath
+    input: StrPath
+    output: Path
+    minutes: float
+    options: Options
+    verifier_states: str = "auto"
+
+    @property
+    def work(self) -> Path:
+        return self.output / "work"
+
+    def run(self) -> dict[str, Any]:
+        """Returns the report. Each step leaves a file, and is skipped if that is there."""
+        if find_spec("fairseq") is None:
+            raise SpecDrafterError(
+                'fit needs fairseq; in the spec-drafter checkout, run: pip install ".[fairseq]"'
+            )
+        if (
+            self.output.exists()
+            and not (self.output / "fit.json").exists()
+            and any(self.output.iterdir())
+        ):
+            raise SpecDrafterError(f"{self.output} already exists; choose a new folder")
+        distiller = Distiller(self.verifier, "none", self._distilling_options())
+        train, held_out = self._split(distiller)
+        claim(self.output / "fit.json", self._identity())
+        report = self.output / "report.json"
+        if report.exists():
+            return read_json(report)
+        self.work.mkdir(exist_ok=True)
+        try:
+            lock = FileLock(self.work / ".lock", timeout=0).acquire()
+        except Timeout as error:
+            raise SpecDrafterError(f"{self.output}: another process is working on this") from error
+        with lock:
+            plan = self.work / "plan.json"
+            if not plan.exists():
+                write_json(plan, self._prepare(distiller, train, held_out))
+            del distiller
+            if not (self.output / CONFIG_NAME).exists():
+                self._train(read_json(plan)["training_seconds"])
+            write_json(report, {"format": FIT_FORMAT, **read_json(plan), **self._measure(held_out)})
+        shutil.rmtree(self.work, ignore_errors=True)
+        return read_json(report)
+
+    def _distilling_options(self) -> Options:
+        return replace(self.options, block_size="auto", batch_size=_DISTILLING_BATCH)
+
+    def _identity(self) -> dict[str, Any]:
+        return {
+            "format": FIT_FORMAT,
+            "verifier": sorted(model_digests(self.verifier).values()),
+            "input": file_digest(self.input),
+            "--minutes": self.minutes,
+            "--block-size": self.options.block_size,
+            **option_digests(self.options, SPEED_ONLY),
+        }
+
+    def _split(self, distiller: Distiller) -> tuple[list[str], list[str]]:
+        """Shuffled, so that what there is time to distil is a fair sample."""
+        lines = read_lines(self.input, self.options.encoding)
+        sources = distiller.pipeline.encode(lines, str(self.input))
+        usable = (line.strip() for line, source in zip(lines, sources, strict=True) if source)
+        if not (distinct := list(dict.fromkeys(usable))):
+            raise SpecDrafterError(f"{self.input}: no text to distil")
+        random.Random(0).shuffle(distinct)
+        train, held_out = hold_out(distinct, self.input)
+        return train + held_out[_MOST_HELD_OUT:], held_out[:_MOST_HELD_OUT]
+
+    def _prepare(
+        self, distiller: Distiller, train: list[str], held_out: list[str]
+    ) -> dict[str, Any]:
+        """Distil, and cache the verifier's states. Returns what that leaves for training."""
+        started, seconds = monotonic(), 60 * self.minutes
+        logger.info(f"1/3 Distilling, for up to {DISTILLING_SHARE * self.minutes:.3g} minutes")
+        sources = [distiller.pipeline.encode(lines, str(self.input)) for lines in (train, held_out)]
+        # Once states are being cached, more sentences would make that start again.
+        is_settled = any(self.work.glob("data/train.*.idx"))
+        deadline = started + (0 if is_settled else DISTILLING_SHARE * seconds)
+        distilled = distiller.write(sources[0], sources[1], self.work / "data", deadline=deadline)
+        assert distilled is not None
+        if self._states() == "cache":
+            verifier = FrozenVerifier(load_model(self.verifier, self.options))
+            StateCache(
+                verifier, distilled.train, self.work / "data/train", True, self.options.device
+            )
+        left = (1 - MEASURING_SHARE) * seconds - (monotonic() - started)
+        return {
+            "training_sentences": len(distilled.train),
+            "preparing_seconds": round(monotonic() - started, 1),
+            "training_seconds": round(max(left, LEAST_TRAINING_SHARE * seconds), 1),
+        }
+
+    def _states(self) -> str:
+        default = "cache" if self.options.device == "cpu" else "live"
+        return default if self.verifier_states == "auto" else self.verifier_states
+
+    def _train(self, seconds: float) -> None:
+        logger.info(f"2/3 Training for {seconds / 60:.3g} minutes")
+        best = train_attached(self.verifier, self.work, seconds, self._states(), self.options)
+        exported = self.work / "exported"
+        shutil.rmtree(exported, ignore_errors=True)
+        export([best], exported, Options(), half=True)
+        for name in (WEIGHTS_NAME, CONFIG_NAME):  # the last one marks the step as done
+            (exported / name).replace(self.output / name)
+
+    def _measure(self, held_out: list[str]) -> dict[str, Any]:
+        logger.info("3/3 Measuring on the held-out lines")
+        trained = read_json(self.output / CONFIG_NAME)["settings"]["block_size"]
+        options = replace(self.options, batch_size=1, block_size=trained)
+        engine = Engine.load(self.verifier, self.output, options)
+        return measure_speed_up(engine, held_out, MEASURING_SHARE * 60 * self.minutes)

@@ -1,0 +1,92 @@
+"""Running `fairseq-train` for `fit`, in a process of its own, and showing its progress."""
+
+import json
+import logging
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+from time import monotonic
+
+from tqdm import tqdm
+
+from spec_drafter.errors import SpecDrafterError
+from spec_drafter.options import Options, StrPath
+
+logger = logging.getLogger(__name__)
+
+RECIPE = """
+    --task block_drafting --arch attached --criterion glat_loss --cpu-mixed-precision
+    --optimizer adam --adam-betas (0.9,0.98) --weight-decay 0.05 --clip-norm 1
+    --lr 2e-3 --lr-scheduler timed --warmup-updates 60
+    --best-checkpoint-metric accepted_tokens --maximize-best-checkpoint-metric
+    --keep-interval-updates 1 --no-epoch-checkpoints --distributed-world-size 1
+    --num-workers 0 --seed 1 --log-format json --log-interval 10
+"""
+_RECORD = re.compile(r"\| (train_inner|valid) \| (\{.*\})$")
+# glibc returns each large tensor to the system, and the next one then has to fault its pages in.
+_KEEP_FREED_MEMORY = {
+    "MALLOC_MMAP_THRESHOLD_": "4000000000",
+    "MALLOC_TRIM_THRESHOLD_": "4000000000",
+}
+
+
+def train_attached(
+    verifier: StrPath, work: Path, seconds: float, states: str, options: Options
+) -> Path:
+    """Train on `work/data`, or go on training. Returns the best checkpoint."""
+    on_cpu = options.device == "cpu"
+    longest = max(2 * (options.max_len or 0), 1024)
+    arguments = [
+        *(work / "data", "--user-dir", Path(__file__).parent.parent, *RECIPE.split()),
+        *(f"--verifier-path={verifier}", "--verifier-states", states),
+        *("--stop-time-hours", seconds / 3600, "--save-dir", work / "checkpoints"),
+        *("--max-tokens", max(longest, 1024 if on_cpu else 8192), "--max-tokens-valid", 4096),
+        *("--save-interval-updates", 1000, "--skip-invalid-size-inputs-valid-test"),
+        *(["--block-size", options.block_size] if options.fixed_block_size else []),
+        *(["--cpu"] if on_cpu else ["--device-id", options.device.partition(":")[2] or 0]),
+    ]
+    environment = _KEEP_FREED_MEMORY | dict(os.environ) | {"PYTHONUNBUFFERED": "1"}
+    if options.threads is not None:
+        environment["OMP_NUM_THREADS"] = str(options.threads)
+    log = work / "train.log"
+    command = [sys.executable, "-m", "fairseq_cli.train", *map(str, arguments)]
+    with subprocess.Popen(
+        command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    ) as process:
+        try:
+            last_line = _follow(process, log, seconds)
+        except BaseException:
+            process.kill()
+            raise
+    if process.returncode:
+        raise SpecDrafterError(f"training failed ({last_line}); {log} has the details")
+    return work / "checkpoints/checkpoint_best.pt"
+
+
+def _follow(process: "subprocess.Popen[bytes]", log: Path, seconds: float) -> str:
+    """Copy the output to `log`, and return its last line. A broken pipe ends the trainer."""
+    assert process.stdout is not None
+    line, started = "", monotonic()
+    layout = "{l_bar}{bar}| {elapsed}{postfix}"
+    with (
+        log.open("ab", buffering=0) as file,
+        tqdm(total=seconds, bar_format=layout, disable=None, leave=False) as bar,
+    ):
+        for raw in process.stdout:
+            file.write(raw)
+            line = raw.decode(errors="replace").strip() or line
+            if not (match := _RECORD.search(line)):
+                continue
+            record = json.loads(match[2])
+            if match[1] == "valid":
+                bar.clear()
+                logger.info(
+                    f"    update {record['valid_num_updates']}: "
+                    f"{record['valid_accepted_tokens']} accepted tokens"
+                )
+            else:
+                bar.n = min(float(record.get("wall", monotonic() - started)), seconds)
+                bar.set_postfix_str(f"loss {record['loss']}")
+    return line

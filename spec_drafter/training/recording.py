@@ -1,0 +1,14 @@
+"""Settings that belong in a checkpoint, whatever a later task's flags say."""
+
+from contextlib import nullcontext
+from typing import Any
+
+from omegaconf import DictConfig, open_dict
+
+from spec_drafter.loading.checkpoint import Settings
+
+
+def record_settings(model_args: Any, settings: Settings) -> None:
+    with open_dict(model_args) if isinstance(model_args, DictConfig) else nullcontext():
+        for name, value in settings.items():
+            setattr(model_args, name, value)

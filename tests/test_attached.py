@@ -1,0 +1,262 @@
+"""The attached drafter: its two ways of running agree, and it trains through fairseq."""
+
+import shutil
+from collections import namedtuple
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import spec_drafter
+from spec_drafter import SpecDrafterError
+from spec_drafter.backends.base import AsItIs
+from spec_drafter.decoding.drafters.attached import AttachedDrafter
+from spec_drafter.decoding.verifier import Verifier
+from spec_drafter.loading.attached import attached_network
+from spec_drafter.loading.checkpoint import read_checkpoint
+from spec_drafter.loading.fingerprint import fingerprint
+from spec_drafter.loading.names import load_model
+from spec_drafter.nn.padding import pad_and_mask, pad_rows
+from spec_drafter.options import Options
+from spec_drafter.text.vocabulary import EOS, PAD
+from spec_drafter.training.attached_model import AttachedModel
+from spec_drafter.training.batch import UNSCORED, Batch
+from spec_drafter.training.states import FrozenVerifier, StateCache
+from tests.fairseq_tools import command, read, train, two_workers
+from tests.hf_models import CORPUS, save_model
+from tests.support import REFERENCE, ROOT, TEST_INPUT, VERIFIER, expected, lines_of, scramble
+
+CPU, BLOCK = torch.device("cpu"), 4
+SMALL = "--decoder-embed-dim 32 --decoder-ffn-embed-dim 48 --previous-token-dim 32"
+ATTACHED = f"--task block_drafting --criterion glat_loss --arch attached {SMALL} --block-size 4"
+BEST = "--best-checkpoint-metric accepted_tokens --maximize-best-checkpoint-metric"
+MODEL = load_model(VERIFIER, Options())
+NETWORK = attached_network(
+    {"decoder_embed_dim": 16, "block_size": BLOCK, "shortlist_size": 20}, MODEL
+)
+scramble(NETWORK.eval().named_parameters(), seed=0, gain=1)
+TRAINED = AttachedModel(NETWORK, FrozenVerifier(MODEL)).eval()
+sentences = st.lists(st.integers(3, 40), min_size=1, max_size=20).map(lambda row: [*row, EOS])
+
+
+def block_masked_pass(sources, targets, prefixes):
+    """[B, blocks, K, candidates]"""
+    batch = Batch(pad_rows(sources, PAD, CPU), pad_rows(targets, PAD, CPU))
+    return TRAINED(batch, torch.tensor(prefixes).T)[0].unflatten(0, (len(sources), -1, BLOCK))
+
+
+@settings(max_examples=25)
+@given(st.lists(st.tuples(sentences, sentences), min_size=1, max_size=3), st.data())
+@torch.inference_mode()
+def test_drafting_with_the_cache_gives_the_training_passes_logits(pairs, data):
+    sources, targets = zip(*pairs, strict=True)
+    # In any order: an output can also shrink, when a controller takes tokens back.
+    starts = [
+        data.draw(st.lists(st.integers(0, len(t) - 1), min_size=3, max_size=3)) for t in targets
+    ]
+    trained = block_masked_pass(sources, targets, starts)
+
+    verification = Verifier(MODEL.network, MODEL.conventions).start(sources)
+    verification.feed(pad_rows([[EOS, *row] for row in targets], 0, CPU), [0] * len(pairs))
+    drafter = AttachedDrafter(NETWORK, data.draw(st.integers(1, BLOCK)), AsItIs.of(NETWORK))
+    drafting = drafter.start(sources, verification)
+    for block, prefixes in enumerate(zip(*starts, strict=True)):
+        rows = list(zip(targets, prefixes, strict=True))
+        inputs = drafting.inputs([target[:prefix] for target, prefix in rows])
+        previous = [[EOS, *target][prefix : prefix + drafter.size] for target, prefix in rows]
+        previous = pad_rows(previous, PAD, CPU, drafter.size)
+        drafted = NETWORK.predict(drafter.states(inputs), previous, inputs[3].candidates)
+        for row, (target, prefix) in enumerate(rows):
+            slots = min(drafter.size, len(target) - prefix)
+            wanted = trained[row, block, :slots]
+            torch.testing.assert_close(drafted[row, :slots], wanted, atol=2e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("changed", range(8))
+@torch.no_grad()
+def test_no_slot_sees_its_own_target_or_a_later_one(changed):
+    target, starts = [*range(10, 20), EOS], [0, 2, 3, 6]
+    other = [*target[:changed], *(token + 20 for token in target[changed:])]
+    before, after = (
+        block_masked_pass([[5, 6, EOS]], [row], [starts])[0] for row in (target, other)
+    )
+    same = torch.isclose(before, after, atol=1e-5).all(-1)
+    positions = torch.tensor(starts)[:, None] + torch.arange(BLOCK)
+    assert torch.equal(same, positions <= changed)  # and every later slot does notice
+
+
+@torch.no_grad()
+def test_a_token_outside_the_shortlist_is_scored_if_the_source_has_it():
+    batch = Batch(torch.tensor([[5, 60, 60, EOS]]), torch.tensor([[60, 61, 7, 5]]))
+    logits, targets, _ = TRAINED(batch, torch.tensor([[0]]))
+    assert targets.tolist() == [20 + 1, UNSCORED, 7, 20 + 0]
+    assert logits[0].isinf().nonzero().flatten().tolist() == [EOS, 5, 20 + 2]  # the repeats
+
+
+PAIRS = [([4, 5, EOS], [6, 7, 8, EOS]), ([9] * 30 + [EOS], [EOS]), ([EOS], [10, 11, EOS])]
+
+
+def test_cached_states_are_the_live_ones_also_after_an_interruption(tmp_path):
+    verifier = FrozenVerifier(MODEL)
+    path = StateCache(verifier, PAIRS, tmp_path / "train", mixed_precision=False).path
+    path.with_suffix(".unfinished").write_bytes(path.read_bytes()[:2001])
+    path.unlink()
+    cached = StateCache(verifier, PAIRS, tmp_path / "train", mixed_precision=False).read([2, 0, 1])
+    for place, (source, target) in enumerate([PAIRS[2], PAIRS[0], PAIRS[1]]):
+        live = verifier.states(*pad_and_mask([source], CPU), torch.tensor([target]))
+        for ours, (theirs,) in zip(cached, live, strict=True):
+            torch.testing.assert_close(
+                ours[place, : len(theirs)].float(), theirs, atol=4e-3, rtol=0
+            )
+
+
+def test_a_cache_that_would_fill_the_disk_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: namedtuple("Usage", "free")(1000))
+    with pytest.raises(SpecDrafterError, match=r"GB are free.*--verifier-states live"):
+        StateCache(FrozenVerifier(MODEL), PAIRS, tmp_path / "train", mixed_precision=False)
+
+
+@pytest.fixture(scope="module")
+def drafter(distilled, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("attached")
+    flags = f"{ATTACHED} {BEST} --verifier-path {VERIFIER} --verifier-states live --lr 5e-3"
+    return train(
+        distilled, folder, f"{flags} --max-update 60 --validate-interval 99 --save-interval 99"
+    )
+
+
+@pytest.mark.parametrize("backend", ["onnx", "torch", "static"])
+@pytest.mark.parametrize("batch_size", [1, 16])
+def test_validation_predicts_the_decoders_accepted_tokens(drafter, backend, batch_size):
+    generator = spec_drafter.load(
+        VERIFIER, drafter, block_size=4, batch_size=batch_size, backend=backend
+    )
+    result = generator.generate(lines_of(TEST_INPUT))
+    assert result.texts == expected("greedy")
+    assert result.statistics.avg_accepted_tokens > 1.5
+    assert read(drafter)["extra_state"]["best"] == round(result.statistics.avg_accepted_tokens, 3)
+
+
+def test_any_block_size_up_to_the_trained_one_decodes(drafter):
+    for name, size in ((drafter, 2), (f"copy,{drafter}", "auto")):
+        result = spec_drafter.load(VERIFIER, name, block_size=size).generate(lines_of(TEST_INPUT))
+        assert result.texts == expected("greedy")
+    with pytest.raises(SpecDrafterError, match="trained for blocks of up to 4"):
+        spec_drafter.load(VERIFIER, drafter, block_size=5)
+
+
+def test_the_checkpoint_holds_nothing_of_the_verifier(drafter):
+    shapes = {tensor.shape for tensor in read(drafter)["model"].values()}
+    assert not shapes & {
+        t.shape for t in read_checkpoint(VERIFIER).weights.values() if len(t) == 80 and t.dim() == 2
+    }
+
+
+def test_the_fingerprint_of_released_drafters_stays_valid():
+    assert fingerprint(MODEL) == {
+        "verifier_shape": "2x48 over 80 + 2x48 over 80",
+        "verifier_vocabulary": "b0728866c689b9075bb5a37361be08828482ee34a9111966113330869e2a3caf",
+        "verifier_weights": "c52d0cee952e64c07fcfb233b75c9370a1d1295251315001904d05af05d4f354",
+    }
+
+
+def test_another_verifier_is_refused_or_warned_about(drafter, tmp_path, caplog):
+    state, data = read(VERIFIER), REFERENCE / "data-bin"
+    state["model"]["decoder.layers.0.fc1.weight"] *= 1.01
+    torch.save(state, tmp_path / "tuned.pt")
+    spec_drafter.load(VERIFIER, drafter)
+    assert not caplog.text
+    spec_drafter.load(tmp_path / "tuned.pt", drafter, data=data)
+    assert "a verifier with other weights" in caplog.text
+
+    (tmp_path / "dict.en.txt").write_text("\n".join(lines_of(data / "dict.en.txt")[::-1]))
+    with pytest.raises(SpecDrafterError, match="vocabulary is not the verifier's"):
+        spec_drafter.load(VERIFIER, drafter, data=tmp_path, source_lang="en", target_lang="en")
+    with pytest.raises(SpecDrafterError, match=r"is a drafter \(--arch attached\), not a verifier"):
+        spec_drafter.load(drafter, VERIFIER)
+
+
+def test_a_verifier_of_another_shape_is_refused(drafter, data_bin, tmp_path):
+    other = train(data_bin, tmp_path, "--arch transformer_tiny --disable-validation")
+    with pytest.raises(SpecDrafterError, match=r"the shape 2x48 over 80 .*, not 2x64"):
+        spec_drafter.load(other, drafter)
+
+
+def test_cached_and_live_states_train_alike_and_resume(distilled, tmp_path):
+    flags = f"{ATTACHED} --verifier-path {VERIFIER} --states-dir {tmp_path} --label-smoothing 0.1"
+    live = train(distilled, tmp_path / "live", f"{flags} --max-update 4 --verifier-states live")
+    assert not list(tmp_path.glob("*.states"))
+    train(distilled, tmp_path / "cached", f"{flags} --max-update 2")
+    cached = train(distilled, tmp_path / "cached", f"{flags} --max-update 4")
+    assert len(list(tmp_path.glob("*.states"))) == 2
+    losses = [read(path)["extra_state"]["val_loss"] for path in (live, cached)]
+    assert losses[0] == pytest.approx(losses[1], abs=0.005)
+
+
+@pytest.mark.parametrize(
+    ("family", "options"),
+    [
+        ("t5", {}),
+        ("mbart", {"source_lang": "en_XX", "target_lang": "en_XX"}),
+        ("marian, two vocabularies", {}),
+    ],
+)
+def test_hugging_face_verifiers_get_drafters_too(cli, tmp_path, family, options):
+    verifier, text = save_model(tmp_path / "v", family), tmp_path / "text"
+    text.write_text("\n".join(CORPUS[:24]))
+    languages = [part for name, tag in options.items() for part in (f"-{name[0]}", tag)]
+    files = ["--input", text, "--valid-input", text, "--output", tmp_path / "data"]
+    assert cli("distill", "--verifier", verifier, *files, *languages)[0] == 0
+    flags = f"{ATTACHED} --verifier-path {verifier} --lr 1e-2 --max-update 30 --max-tokens 2000"
+    path = train(
+        tmp_path / "data", tmp_path / "d", f"{flags} --validate-interval 99 --save-interval 99"
+    )
+    plain, drafted = (
+        spec_drafter.load(verifier, name, block_size=4, **options).generate(CORPUS[:24])
+        for name in (None, path)
+    )
+    assert drafted.texts == plain.texts
+    assert drafted.statistics.avg_accepted_tokens > 1.5
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("", "needs --verifier-path"),
+        (f"--verifier-path {VERIFIER} --verifier-states disk", "--verifier-states must be"),
+        (f"--verifier-path {VERIFIER} --init-encoder-from {VERIFIER}", "is for --arch block"),
+        (f"--verifier-path {VERIFIER} --shortlist-size 0", "--shortlist-size must be"),
+    ],
+)
+def test_training_refuses_what_it_cannot_do(distilled, tmp_path, flags, message):
+    with pytest.raises(SpecDrafterError, match=message):
+        train(distilled, tmp_path, f"{ATTACHED} {flags}")
+
+
+def test_the_hydra_config_trains(distilled, tmp_path):
+    overrides = f"task.data={distilled} task.verifier_path={VERIFIER} task.states_dir=states"
+    overrides += " optimization.max_update=2 lr_scheduler.warmup_updates=1 checkpoint.save_dir=out"
+    config = ["--config-dir", ROOT / "configs", "--config-name", "attached"]
+    command(tmp_path, "fairseq-hydra-train", *config, *overrides.split())
+    generator = spec_drafter.load(VERIFIER, tmp_path / "out/checkpoint_best.pt")
+    assert generator.generate(lines_of(TEST_INPUT)).texts == expected("greedy")
+
+
+def test_two_workers_equal_one_that_accumulates_two_batches(distilled, tmp_path):
+    flags = (
+        f"{ATTACHED} --verifier-path {VERIFIER} --states-dir {tmp_path} --blocks-per-sentence 64"
+    )
+    flags += " --optimizer sgd --lr 0.1 --max-update 3 --cpu --num-workers 0 --max-tokens 300"
+    flags += " --disable-validation"
+    both = "--user-dir spec_drafter --distributed-backend gloo --distributed-world-size 2"
+    arguments = f"-m fairseq_cli.train {distilled} {flags} {both} --save-dir two".split()
+    log = command(tmp_path, "torchrun", *two_workers(), *arguments)
+    assert "training on 2 devices" in log
+    start, one = (
+        read(train(distilled, tmp_path / name, f"{flags} --update-freq 2 {more}"))["model"]
+        for name, more in (("start", "--lr 0"), ("one", ""))
+    )
+    two = read(tmp_path / "two/checkpoint_last.pt")["model"]
+    name = "state_proj.weight"  # the workers draw their own prefixes, so it is only nearly the same
+    assert (two[name] - one[name]).norm() < 0.15 * (one[name] - start[name]).norm()

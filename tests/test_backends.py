@@ -1,0 +1,152 @@
+"""Every backend against plain PyTorch, and the choice of a draft's length."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+
+import spec_drafter
+from spec_drafter.backends import select_backend, static, tracing
+from spec_drafter.decoding import sizing
+from spec_drafter.decoding.drafters.base import Draft
+from spec_drafter.decoding.verifier import Verifier
+from spec_drafter.loading.names import load_model
+from spec_drafter.options import Options
+from tests.hf_models import save_model
+from tests.support import DRAFTER, TEST_INPUT, VERIFIER, expected, lines_of
+
+LINES, GREEDY = lines_of(TEST_INPUT), expected("greedy")
+SOURCES = [[5, 6, 7, 8, 9, 2], [4, 2], [*range(4, 24), 2]]
+INPUTS = torch.randint(4, 25, (3, 40), generator=torch.Generator().manual_seed(0))
+CUDA = pytest.param({"device": "cuda"}, marks=pytest.mark.gpu)
+
+
+@torch.inference_mode()
+def logits(model, step=5, **options):
+    """Forty tokens, `step` at a time, so that the cache has to grow."""
+    loaded, backend = load_model(model, Options()), select_backend(Options(**options))
+    verification = Verifier(loaded.network, loaded.conventions, 50, backend).start(SOURCES)
+    inputs = INPUTS.to(backend.device)
+    calls = [verification.feed(inputs[:, i : i + step], [i] * 3) for i in range(0, 40, step)]
+    return torch.cat(calls, dim=1).cpu()
+
+
+@pytest.fixture(scope="module", params=["fairseq", "flan-t5", "bart"])
+def model(request, tmp_path_factory):
+    if request.param == "fairseq":
+        return VERIFIER
+    return save_model(tmp_path_factory.mktemp("model"), request.param)
+
+
+@pytest.mark.parametrize("options", [{"backend": "onnx"}, {"backend": "static"}, CUDA], ids=str)
+def test_logits_are_plain_pytorchs(model, options):
+    torch.testing.assert_close(
+        logits(model, **options), logits(model, backend="torch"), atol=1e-3, rtol=1e-4
+    )
+
+
+def test_int8_is_near_float32_and_the_same_on_both_backends(model):
+    exact, ours = logits(model), logits(model, dtype="int8")
+    reference = logits(model, dtype="int8", backend="torch")
+    assert 0 < (ours - exact).abs().median() < 0.1 * exact.std()
+    assert (ours - reference).abs().median() < 1e-4  # a rounding can fall the other way
+
+
+@pytest.mark.parametrize("step", [2, 8])
+def test_an_int8_token_does_not_depend_on_the_draft_beside_it(model, step):
+    assert torch.equal(logits(model, step, dtype="int8"), logits(model, 1, dtype="int8"))
+
+
+def test_int8_drafting_gives_int8_greedy_output():
+    plain, drafted = (spec_drafter.load(VERIFIER, d, dtype="int8") for d in (None, DRAFTER))
+    assert drafted.generate(LINES).texts == plain.generate(LINES).texts
+
+
+def test_graphs_are_traced_once_and_a_damaged_one_again(tmp_path, monkeypatch):
+    trace, traced = tracing._trace, []
+    monkeypatch.setattr(tracing, "_trace", lambda *args: traced.append(1) or trace(*args))
+    monkeypatch.setenv("SPEC_DRAFTER_CACHE", str(tmp_path))
+    with ThreadPoolExecutor(2) as pool:  # both at once
+        list(pool.map(spec_drafter.load, [VERIFIER] * 2))
+    traced.clear()
+    spec_drafter.load(VERIFIER)
+    damaged, _ = tmp_path.iterdir()
+    assert not traced
+    damaged.write_bytes(damaged.read_bytes()[:-100])
+    assert (spec_drafter.load(VERIFIER).generate(LINES).texts, traced) == (GREEDY, [1])
+
+
+def test_a_cache_that_cannot_be_written_only_costs_time(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("SPEC_DRAFTER_CACHE", str(tmp_path / "file/cache"))
+    assert spec_drafter.load(VERIFIER).generate(LINES).texts == GREEDY
+
+
+def test_static_shapes_come_in_buckets_and_the_least_recently_used_goes():
+    doubled = static.Bucketed(lambda x: 2 * x, limit=2)
+    for rows in (3, 1, 4, 5):
+        assert torch.equal(doubled(torch.ones(rows, 7)), torch.full((rows, 7), 2.0))
+    assert [shapes[0] for shapes in doubled.graphs] == [4, 8]
+
+
+def test_a_failed_capture_warns_once_for_each_network_and_runs_eagerly(monkeypatch, caplog):
+    def fail(self):
+        raise RuntimeError("operation not permitted when stream is capturing")
+
+    monkeypatch.setattr(static._Graph, "capture", fail)
+    assert spec_drafter.load(VERIFIER, backend="static").generate(LINES).texts == GREEDY
+    assert caplog.text.count("running eagerly") == 2
+
+
+@pytest.mark.gpu
+def test_an_iteration_waits_for_the_gpu_once(recwarn):
+    generator = spec_drafter.load(VERIFIER, DRAFTER, device="cuda", batch_size=1, block_size=4)
+    generator.generate(LINES)  # captures the graphs
+    recwarn.clear()
+    torch.cuda.set_sync_debug_mode("warn")
+    try:
+        statistics = generator.generate(LINES).statistics
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert len([w for w in recwarn if "synchroniz" in str(w.message)]) <= statistics.iterations
+
+
+def simulate(monkeypatch, right, token_cost, draft_cost=0.3, rows=1, sizer=None):
+    """Tokens a second over plain decoding's, by a clock on which a call takes 1 + its tokens' cost."""
+    clock, tokens, sizes = [0.0], 0, []
+    monkeypatch.setattr(sizing, "perf_counter", lambda: clock[0])
+    sizer = sizer or sizing.AutoSizer(eos=2)
+    for _ in range(2000):
+        trial, size = sizer.begin(rows), 0
+        if trial.wants_draft:
+            clock[0] += draft_cost
+            size = trial.trim(Draft(torch.full((rows, 16), 5), torch.full((rows, 16), 0.9))).size
+        clock[0] += 1 + token_cost * rows * (size + 1)
+        emitted = [5] * min(right, size) + [5 if size < right else 6]
+        trial.end([emitted] * rows)
+        tokens += len(emitted)
+        sizes.append(size)
+    return tokens / clock[0] * (1 + token_cost * rows), sizes
+
+
+def test_auto_keeps_plain_speed_with_a_useless_drafter_and_notices_when_it_improves(monkeypatch):
+    sizer = sizing.AutoSizer(eos=2)
+    assert simulate(monkeypatch, right=0, token_cost=0.05, sizer=sizer)[0] > 0.97
+    assert simulate(monkeypatch, right=16, token_cost=0.05, sizer=sizer)[1][-1] == 16
+
+
+def test_auto_verifies_whole_drafts_where_they_pay(monkeypatch):
+    assert simulate(monkeypatch, right=16, token_cost=0.02)[0] > 10
+
+
+def test_auto_drafts_less_in_a_batch_whose_tokens_are_costly(monkeypatch):
+    alone, batched = (simulate(monkeypatch, 2, 0.05, rows=rows) for rows in (1, 64))
+    assert alone[0] > 1.8
+    assert batched[0] > 0.97
+    assert sum(batched[1]) < sum(alone[1]) / 2
+
+
+def test_relaxed_output_does_not_depend_on_timing(monkeypatch):
+    monkeypatch.delattr(sizing, "perf_counter")
+    texts = spec_drafter.load(VERIFIER, DRAFTER, beta=3, tau=8).generate(LINES).texts
+    assert texts == expected("relaxed-k6-beta3-tau8")

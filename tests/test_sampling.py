@@ -1,0 +1,180 @@
+"""Sampled sequences have the verifier's distribution, whatever is drafted."""
+
+from collections import Counter
+from dataclasses import replace
+from functools import cache
+
+import pytest
+import torch
+
+import spec_drafter
+from spec_drafter import Steering
+from spec_drafter.backends.base import AsItIs
+from spec_drafter.decoding.drafters.attached import AttachedDrafter
+from spec_drafter.decoding.drafters.autoregressive import EarlyExitDrafter, SmallModelDrafter
+from spec_drafter.decoding.drafters.base import NoDrafter
+from spec_drafter.decoding.drafters.block import BlockDrafter
+from spec_drafter.decoding.drafters.copy import CopyDrafter
+from spec_drafter.decoding.drafters.fallback import FallbackDrafter
+from spec_drafter.decoding.hypothesis import Hypothesis
+from spec_drafter.decoding.loop import Decoder
+from spec_drafter.decoding.sampling import Sampling, token_by_token, whole_block
+from spec_drafter.decoding.verifier import Verifier
+from spec_drafter.loading.attached import attached_network
+from spec_drafter.loading.fairseq_models import FAIRSEQ_CONVENTIONS
+from spec_drafter.loading.model import Model
+from spec_drafter.nn.padding import pad_and_mask
+from spec_drafter.text.vocabulary import EOS, PAD
+from tests.support import (
+    DRAFTER,
+    TEST_INPUT,
+    VERIFIER,
+    expected,
+    iterations,
+    lines_of,
+    tiny_block_network,
+    tiny_transformer,
+)
+
+VOCABULARY, MAX_LEN, SAMPLES, TEMPERATURE = 5, 4, 4000, 1.3
+SOURCE, CPU = [4, 3, 3, EOS], torch.device("cpu")
+NETWORK = tiny_transformer(VOCABULARY, seed=3)
+MODEL = Verifier(NETWORK, FAIRSEQ_CONVENTIONS, MAX_LEN)
+LINES = lines_of(TEST_INPUT)
+
+
+class SameSymbols:
+    source_symbols = target_symbols = None
+
+
+def attached():
+    torch.manual_seed(0)
+    settings = {"decoder_embed_dim": 8, "shortlist_size": 3, "previous_token_dim": 8}
+    network = attached_network(settings, Model(NETWORK, SameSymbols, FAIRSEQ_CONVENTIONS)).eval()
+    return AttachedDrafter(network, 3, AsItIs.of(network))
+
+
+def small_model():
+    return SmallModelDrafter(Verifier(tiny_transformer(VOCABULARY, 1), FAIRSEQ_CONVENTIONS), 3, 5)
+
+
+DRAFTERS = {
+    "none": lambda: NoDrafter(CPU),
+    "copy": lambda: CopyDrafter(list, None),
+    "self": lambda: EarlyExitDrafter(NETWORK.decoder.first_layers(1), 3),
+    "small model": small_model,
+    "block": lambda: BlockDrafter(tiny_block_network(VOCABULARY, previous_token_dim=4), 3),
+    "attached": attached,
+    "list": lambda: FallbackDrafter(CopyDrafter(list, 2, min_match=2), small_model()),
+}
+
+
+@cache
+@torch.inference_mode()
+def probabilities(prefix=(), forced=()):
+    """The oracle: every output after `prefix`, with no loop code involved."""
+    if len(prefix) == MAX_LEN:
+        return {prefix: 1.0}
+    if prefix[-1:] == forced[:1] and forced:
+        return probabilities((*prefix, forced[1]), forced)
+    memory, _ = NETWORK.memorize(*pad_and_mask([SOURCE], CPU))
+    inputs = torch.tensor([[EOS, *prefix]]), torch.arange(len(prefix) + 1)[None]
+    states, _ = NETWORK.decoder.run(*inputs, len(prefix) + 1, memory, [None, None])
+    logits = NETWORK.decoder.output_projection(states)[0, -1] / TEMPERATURE
+    logits[[PAD] if prefix else [PAD, EOS]] = -torch.inf
+    outputs = {}
+    for token, chance in enumerate(logits.softmax(0).tolist()):
+        if chance:
+            rest = {prefix: 1.0} if token == EOS else probabilities((*prefix, token), forced)
+            outputs |= {output: chance * share for output, share in rest.items()}
+    return outputs
+
+
+def sample(drafter, verify, controllers=()):
+    rule = Sampling(seed=1, temperature=TEMPERATURE, verify=verify)
+    rows = [Hypothesis(SOURCE, index, controllers=list(controllers)) for index in range(SAMPLES)]
+    list(Decoder(MODEL, drafter, rule, batch_size=SAMPLES).run(rows, scores=False))
+    return rows
+
+
+def p_value(rows, wanted):
+    """Pearson's chi-squared test, with the rare outputs in one class."""
+    counts = Counter(tuple(row.tokens) for row in rows)
+    assert counts.keys() <= wanted.keys()
+    classes = [(counts[o], p * SAMPLES) for o, p in wanted.items() if p * SAMPLES >= 8]
+    classes.append((SAMPLES - sum(c for c, _ in classes), SAMPLES - sum(e for _, e in classes)))
+    assert len(classes) > 15
+    statistic = sum((seen - due) ** 2 / max(due, 1e-6) for seen, due in classes)
+    return torch.special.gammaincc(*torch.tensor([len(classes) - 1, statistic]) / 2).item()
+
+
+@pytest.mark.parametrize("verify", [token_by_token, whole_block])
+@pytest.mark.parametrize("name", DRAFTERS)
+def test_whole_sequences_have_their_enumerated_probabilities(name, verify):
+    rows = sample(DRAFTERS[name](), verify)
+    assert p_value(rows, probabilities()) > 0.001
+    assert any(step.accepted > 1 for step in iterations(rows)) == (name != "none")
+
+
+@pytest.mark.parametrize("verify", [token_by_token, whole_block])
+def test_a_rule_that_is_a_little_too_generous_fails_that_test(verify):
+    def biased(ratios, *rest):
+        return verify(ratios * 1.5, *rest)
+
+    assert p_value(sample(small_model(), biased), probabilities()) < 1e-6
+
+
+@pytest.mark.parametrize("verify", [token_by_token, whole_block])
+def test_forcing_inside_a_draft_keeps_the_distribution(verify):
+    class FourAfterThree:
+        def steer(self, tokens, state):
+            return Steering(force=[4]) if tokens[-1:] == (3,) else None
+
+    rows = sample(small_model(), verify, [FourAfterThree()])
+    assert p_value(rows, probabilities(forced=(3, 4))) > 0.001
+
+
+def test_block_verification_needs_fewer_iterations():
+    token, block = (iterations(sample(small_model(), v)) for v in (token_by_token, whole_block))
+    assert len(block) < len(token)
+
+
+@pytest.mark.parametrize(("top_k", "top_p"), [(5, None), (None, 0.9), (None, 0.999), (300, 0.5)])
+def test_truncation_is_transformers(top_k, top_p):
+    from transformers import TopKLogitsWarper, TopPLogitsWarper
+
+    logits = torch.randn(6, 1000, generator=torch.Generator().manual_seed(0)) * 3
+    wanted = TopKLogitsWarper(top_k or 1000)(None, logits / 0.7)
+    wanted = TopPLogitsWarper(top_p or 1)(None, wanted).softmax(-1)
+    rule = Sampling(seed=0, temperature=0.7, top_k=top_k, top_p=top_p)
+    torch.testing.assert_close(rule.distribution(logits), wanted)
+
+
+def sampled(drafter=DRAFTER, lines=LINES, **options):
+    options = {"sampling": True, "temperature": 2.0, "max_len": 30} | options
+    return spec_drafter.load(VERIFIER, drafter, **options).generate(lines).texts
+
+
+@pytest.mark.parametrize("drafter", [None, DRAFTER, f"copy,{DRAFTER}"])
+def test_a_sample_depends_on_the_seed_and_the_line_number_alone(drafter):
+    texts = sampled(drafter, batch_size=1)
+    assert texts == sampled(drafter, batch_size=7) == sampled(drafter, backend="static")
+    assert sampled(drafter, [""] * 9 + LINES[9:12])[9:] == texts[9:12]
+    assert sampled(drafter, seed=2) != texts
+
+
+def test_nbest_gives_different_samples_of_each_line_in_turn():
+    texts = sampled(lines=[LINES[0], "", LINES[1]], nbest=4, temperature=3.0)
+    assert (len(set(texts[:4])), texts[4:8], len(texts)) == (4, [""] * 4, 12)
+
+
+def test_sampling_from_the_best_token_is_greedy_decoding():
+    assert sampled(sampling_topk=1, max_len=200) == expected("greedy")
+
+
+def test_nan_logits_are_an_error():
+    network = tiny_transformer(VOCABULARY)
+    network.decoder.layers[1].fc2.bias.data[0] = torch.nan
+    verifier = Verifier(network, replace(FAIRSEQ_CONVENTIONS, max_len=5))
+    with pytest.raises(spec_drafter.SpecDrafterError, match="NaN"):
+        Decoder(verifier, CopyDrafter(list, None), Sampling(seed=0)).decode([SOURCE])
