@@ -1,9 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
+DATA ?= data
+DEVICE ?= cpu
 BIN := $(VENV)/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo install test lint
+.PHONY: bench demo install test lint
 
 demo: $(VENV)/.decoding
 	$(BIN)/spec-drafter demo
@@ -19,6 +21,9 @@ lint: install
 test: lint
 	$(BIN)/python -m pytest
 
+bench: install
+	$(BIN)/python benchmarks/bench.py $(DATA) --device $(DEVICE) --chart docs/speed.svg $(FLAGS)
+
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
@@ -31,6 +36,6 @@ $(VENV)/.decoding: pyproject.toml constraints.txt | $(BIN)/python
 $(VENV)/.everything: pyproject.toml constraints.txt | $(BIN)/python
 	@$(BIN)/python -c 'import sys; sys.version_info >= (3, 11) or sys.exit("pip has a fairseq for Python 3.11 and 3.12 only; for 3.10, use environment.yml")'
 	@echo "Installing into $(VENV). The first time, fairseq compiles for about four minutes."
-	$(PIP_INSTALL) --editable '.[dev,errant,fairseq,hf,text]'
+	$(PIP_INSTALL) --editable '.[bench,dev,errant,fairseq,hf,sweep,text]'
 	ln -sfn "$(CURDIR)/spec_drafter" "$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/spec_drafter"
 	touch $@ $(VENV)/.decoding

@@ -70,21 +70,26 @@ def main() -> None:
     parser.add_argument("reference")
     parser.add_argument("--models", type=Path, default=demo.FOLDER, help="from train_pair.sh")
     parser.add_argument("--langs", nargs=2, default=["en", "de"])
+    parser.add_argument("--block-size", type=int, default=6)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--runs", type=int, default=3)
     args = parser.parse_args()
     lines, references = read_lines(args.source), read_lines(args.reference)
 
+    block = args.models / "drafter.pt"
+    settings = {"greedy": (None, "auto"), "block drafter, auto": (block, "auto")}
+    settings[f"block drafter, block {args.block_size}"] = (block, args.block_size)
     generators = {
         name: spec_drafter.load(
             args.models / "verifier.pt",
             drafter,
             bpe="sentencepiece",
             sentencepiece_model=args.models / "sentencepiece.model",
+            block_size=block_size,
             batch_size=1,
             threads=args.threads,
         )
-        for name, drafter in (("greedy", None), ("block drafter", args.models / "drafter.pt"))
+        for name, (drafter, block_size) in settings.items()
     }
     texts, accepted = {}, {FAIRSEQ: ""}
     seconds: dict[str, list[float]] = {name: [] for name in (FAIRSEQ, *generators)}

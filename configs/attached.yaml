@@ -26,6 +26,7 @@ model:
   decoder_embed_dim: 256
   decoder_ffn_embed_dim: 768
   decoder_attention_heads: 4
+  sequential_layers: 1
   previous_token_dim: 512
   shortlist_size: 4096
 
@@ -39,12 +40,11 @@ dataset:
 
 optimization:
   max_update: 10000
-  lr: [2.0e-3]
+  lr: [4.0e-3]
   clip_norm: 1.0
 
 optimizer:
-  _name: adam
-  adam_betas: (0.9, 0.98)
+  _name: muon  # before PyTorch 2.9: optimizer._name=adam 'optimization.lr=[2e-3]'
   weight_decay: 0.05
 
 lr_scheduler:

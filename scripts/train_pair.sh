@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# From raw parallel text to a small verifier and its block drafter, on a CPU.
+# From raw parallel text to a small verifier and a drafter of each kind, on a CPU.
 #
 #   scripts/train_pair.sh RAW WORK [SOURCE_LANG TARGET_LANG]
 #
@@ -12,11 +12,13 @@ root=$(cd "$(dirname "$0")/.." && pwd)
 raw=$(cd "$1" && pwd)
 src=${3:-en} tgt=${4:-de}
 : "${VOCAB_SIZE:=5000}" "${FIRST_UPDATES:=2500}" "${LONG_UPDATES:=2000}" "${DRAFTER_UPDATES:=2000}"
+: "${ATTACHED_UPDATES:=3000}"
 mkdir -p "$2/models" "$2/done"
 cd "$2"
 
 # Keep freed tensors in glibc's heap, where they need no page faults to be used again.
 export MALLOC_MMAP_THRESHOLD_=4000000000 MALLOC_TRIM_THRESHOLD_=4000000000
+export ONEDNN_PRIMITIVE_CACHE_CAPACITY=16384 # or it compiles again for each shape of batch
 
 segment() {
   python "$root/scripts/segment.py" "$raw" text --langs "$src" "$tgt" --vocab-size "$VOCAB_SIZE"
@@ -78,10 +80,18 @@ train_drafter() {
   python "$root/scripts/strip_checkpoint.py" drafter/checkpoint_best.pt models/drafter.pt
 }
 
-for step in segment binarize start_verifier finish_verifier distill train_drafter; do
+train_attached() {
+  fairseq-hydra-train --config-dir "$root/configs" --config-name attached \
+    "common.user_dir='$root/spec_drafter'" common.cpu=true checkpoint.save_dir=attached \
+    task.data=distilled task.verifier_path=models/verifier.pt \
+    optimization.max_update="$ATTACHED_UPDATES"
+  spec-drafter export attached/checkpoint_best.pt --half --output models/attached
+}
+
+for step in segment binarize start_verifier finish_verifier distill train_drafter train_attached; do
   [[ -e done/$step ]] && continue
   echo "== $step" >&2
   "$step"
   touch "done/$step"
 done
-echo "The verifier, its drafter and their vocabulary are in $PWD/models" >&2
+echo "The verifier, its drafters and their vocabulary are in $PWD/models" >&2

@@ -7,6 +7,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from spec_drafter.errors import SpecDrafterError
+from spec_drafter.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from spec_drafter.api import (
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
         load,
     )
 
-__version__ = "0.1.0"
 __all__ = [
     "Controller",
     "Generator",

@@ -72,7 +72,7 @@ class Options:
     too_long: str = "refuse"
     encoding: str = "utf-8"
 
-    block_size: int | Literal["auto"] = "auto"
+    block_size: int | Literal["auto"] | None = "auto"
     batch_size: int = 32
     beta: int | None = None
     tau: float | None = None
@@ -120,7 +120,7 @@ class Options:
             if (value := getattr(self, name)) is not None:
                 require(value in choices, name, f"one of {', '.join(choices)}", value)
         size, tau, top = self.block_size, self.tau, self.sampling_topp
-        usable = size == "auto" or (isinstance(size, int) and 1 <= size <= MAX_BLOCK_SIZE)
+        usable = size in ("auto", None) or (isinstance(size, int) and 1 <= size <= MAX_BLOCK_SIZE)
         require(usable, "block_size", f"auto or a whole number from 1 to {MAX_BLOCK_SIZE}", size)
         require(tau is None or tau >= 0, "tau", "0 or more", tau)
         require(top is None or 0 < top <= 1, "sampling_topp", "above 0 and at most 1", top)

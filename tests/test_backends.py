@@ -53,8 +53,9 @@ def test_int8_is_near_float32_and_the_same_on_both_backends(model):
 
 
 @pytest.mark.parametrize("step", [2, 8])
-def test_an_int8_token_does_not_depend_on_the_draft_beside_it(model, step):
-    assert torch.equal(logits(model, step, dtype="int8"), logits(model, 1, dtype="int8"))
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+def test_no_bit_of_a_tokens_logits_depends_on_the_draft_beside_it(model, step, dtype):
+    assert torch.equal(logits(model, step, dtype=dtype), logits(model, 1, dtype=dtype))
 
 
 def test_int8_drafting_gives_int8_greedy_output():
@@ -112,7 +113,7 @@ def test_an_iteration_waits_for_the_gpu_once(recwarn):
 
 
 def simulate(monkeypatch, right, token_cost, draft_cost=0.3, rows=1, sizer=None):
-    """Tokens a second over plain decoding's, by a clock on which a call takes 1 + its tokens' cost."""
+    """Tokens a second over plain decoding's, on a clock by which a call takes 1 + its tokens."""
     clock, tokens, sizes = [0.0], 0, []
     monkeypatch.setattr(sizing, "perf_counter", lambda: clock[0])
     sizer = sizer or sizing.AutoSizer(eos=2)

@@ -182,7 +182,7 @@ def both_ways(lines=LINES, **options):
 
 def test_banned_words_and_phrases_are_avoided_and_other_lines_are_left_alone(tmp_path):
     first, second, third = GREEDY[0].split()[:3]
-    banned = [third.upper(), f"{first}  {second}"]
+    banned = [third.title(), f"{first}  {second}"]
     (tmp_path / "banned").write_text("\n".join(banned) + "\n\n")
     texts = both_ways(banned_words=tmp_path / "banned", max_len=60).texts
     for text, greedy in zip(texts, GREEDY, strict=True):
@@ -208,7 +208,7 @@ def test_words_match_whole_where_a_script_has_spaces(phrase, text, found):
 
 def test_a_glossary_places_its_terms_and_reports_those_it_cannot(tmp_path, caplog):
     source = LINES[0].split()[1]
-    term = next(word for line in GREEDY[1:] for word in line.split()[:1] if word not in GREEDY[0])
+    term = "Pferd"
     (tmp_path / "terms").write_text(f"{source}\t{term}\n")
     outputs = both_ways(glossary=tmp_path / "terms", max_len=60).outputs
     for line, greedy, output in zip(LINES, GREEDY, outputs, strict=True):

@@ -66,11 +66,18 @@ def _attention(
     dropout_p: float,
     scale: float,
 ) -> Tensor:
-    def emit(graph: Any, queries: Node, keys: Node) -> Node:
-        return _runtime_op(graph, "FusedMatMul", queries, queries, keys, transB_i=1, alpha_f=scale)
+    # The runtime sums a single query's unscaled product in another order. With a scale in both
+    # products, a token's result is the same to the last bit however many are verified with it.
+    queries, scale = (queries * 2, 0.5) if scale == 1 else (queries, scale)
+    scores = _scaled_product(queries, keys, scale, transposed=True)
+    return _scaled_product((scores + attn_mask).softmax(3), values, 2.0, transposed=False) * 0.5
 
-    scores = _Operator.apply(lambda q, k: q @ k.mT * scale, emit, queries, keys)
-    return (scores + attn_mask).softmax(3) @ values
+
+def _scaled_product(a: Tensor, b: Tensor, scale: float, transposed: bool) -> Tensor:
+    def emit(graph: Any, a: Node, b: Node) -> Node:
+        return _runtime_op(graph, "FusedMatMul", a, a, b, transB_i=int(transposed), alpha_f=scale)
+
+    return _Operator.apply(lambda a, b: a @ (b.mT if transposed else b) * scale, emit, a, b)
 
 
 def _rms_norm(x: Tensor, shape: list[int], weight: Tensor, eps: float) -> Tensor:

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from itertools import chain
 from typing import Any, cast
 
-import numpy as np
 import onnx
 import onnxruntime
 import torch
@@ -14,8 +13,6 @@ from torch import Tensor, nn
 from spec_drafter.backends.base import Backend, FunctionT
 from spec_drafter.backends.tracing import cached_graph
 from spec_drafter.nn.trees import leaves, map_leaves
-
-_NUMPY_TYPES = {torch.float32: np.float32, torch.int64: np.int64, torch.bool: np.bool_}
 
 
 class OnnxBackend(Backend):
@@ -62,7 +59,10 @@ class _Graph:
         values = [onnxruntime.OrtValue.ortvalue_from_numpy(array) for array in arrays]
         settings.add_external_initializers(list(constants), values)
         self._session = onnxruntime.InferenceSession(
-            model.SerializeToString(), settings, providers=["CPUExecutionProvider"]
+            model.SerializeToString(),
+            settings,
+            providers=["CPUExecutionProvider"],
+            disabled_optimizers=["MatMulScaleFusion"],  # it would cancel the scales in attention
         )
 
 
@@ -101,24 +101,24 @@ class _Binding:
         self._written = set(outputs) - set(self._results)
         used = [value.name for value in session.get_inputs() if value.name not in tables]
         self._inputs = [(name, int(name.removeprefix("input"))) for name in used]
-        self._bound: dict[str, tuple[Tensor, Tensor]] = {}
+        self._bound: dict[str, Tensor] = {}
         for name in self._results:
-            self._io.bind_output(name)
+            self._io.bind_output(name)  # first, so that they come first among the outputs
         for name, table in tables.items():
             self._bind(name, table)
 
     def _bind(self, name: str, tensor: Tensor) -> None:
-        dense = tensor.contiguous()
-        place = ("cpu", 0, _NUMPY_TYPES[dense.dtype], dense.shape, dense.data_ptr())
-        self._io.bind_input(name, *place)
+        self._bound[name] = dense = tensor.contiguous()
+        self._io.bind_cpu_input(name, array := dense.numpy())
         if f"new_{name}" in self._written:  # given one buffer for both, ScatterND copies nothing
-            self._io.bind_output(f"new_{name}", *place)
-        self._bound[name] = (tensor, dense)
+            assert dense is tensor
+            self._io.bind_output(
+                f"new_{name}", "cpu", 0, array.dtype, array.shape, dense.data_ptr()
+            )
 
     def run(self, inputs: list[Tensor]) -> list[Tensor]:
         for name, number in self._inputs:
-            bound = self._bound.get(name)
-            if bound is None or bound[1] is not inputs[number]:
+            if self._bound.get(name) is not inputs[number]:
                 self._bind(name, inputs[number])
         for name in self._results:
             self._io.bind_output(name)  # or it would reuse the last call's buffer

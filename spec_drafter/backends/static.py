@@ -117,7 +117,6 @@ class _Graph:
         else:
             self._cuda_graph.replay()
         if self._written:
-            torch._foreach_copy_(
-                *([group[i] for i in self._written] for group in (tensors, buffers))
-            )
+            written = self._written
+            torch._foreach_copy_([tensors[i] for i in written], [buffers[i] for i in written])
         return map_leaves(lambda output: output[:rows].clone(), self._outputs)

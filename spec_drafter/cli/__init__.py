@@ -6,18 +6,24 @@ import os
 import sys
 from collections.abc import Sequence
 
-from spec_drafter import __version__
-from spec_drafter.cli import demo, distill, draft, export, fit, generate, score
+from spec_drafter.cli import (
+    check,
+    demo,
+    distill,
+    draft,
+    evaluate,
+    export,
+    fit,
+    generate,
+    score,
+    sweep,
+)
 from spec_drafter.errors import SpecDrafterError
+from spec_drafter.version import __version__
 
 COMMANDS = {
-    "demo": demo,
-    "generate": generate,
-    "draft": draft,
-    "fit": fit,
-    "distill": distill,
-    "export": export,
-    "score": score,
+    module.__name__.rpartition(".")[2]: module
+    for module in (demo, generate, draft, fit, distill, export, check, evaluate, score, sweep)
 }
 
 logger = logging.getLogger("spec_drafter")
@@ -43,7 +49,10 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    return run_command(build_parser().parse_args(argv))
+    arguments = sys.argv[1:] if argv is None else list(argv)
+    args = build_parser().parse_args(arguments)
+    args.command = ["spec-drafter", *arguments]
+    return run_command(args)
 
 
 def run_command(args: argparse.Namespace) -> int:

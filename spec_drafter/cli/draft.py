@@ -8,7 +8,7 @@ from spec_drafter.cli import flags
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--drafter", required=True, help="a block drafter's checkpoint")
     flags.add_files(parser)
-    flags.add_shared(parser)
+    flags.add_shared(parser, block_size=None)
 
 
 def run(args: Namespace) -> None:

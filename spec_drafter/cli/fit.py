@@ -21,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="cache them on disk (the default on a CPU), or compute them live",
     )
     flags.add_constraints(parser)
-    flags.add_shared(parser)
+    flags.add_shared(parser, block_size=None)
 
 
 def run(args: Namespace) -> None:

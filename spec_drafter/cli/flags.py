@@ -85,18 +85,19 @@ def shard_from(args: Namespace) -> Shard:
     return Shard.given(args.shard_id, args.num_shards)
 
 
-def block_size(text: str) -> int | str:
+def number_or_auto(text: str) -> int | str:
     return text if text == "auto" else int(text)
 
 
-def add_shared(parser: ArgumentParser) -> None:
+def add_shared(parser: ArgumentParser, block_size: str | None = "auto") -> None:
     """Flags that are not given stay out of the namespace, so `Options` alone has the defaults."""
     add = parser.add_argument_group("decoding", argument_default=SUPPRESS).add_argument
     add(
         "--block-size",
-        type=block_size,
+        type=number_or_auto,
+        default=block_size,
         metavar="K",
-        help="tokens in a draft, or auto (the default)",
+        help=f"tokens in a draft, or auto (default: {block_size or 'as the drafter has it'})",
     )
     add("--batch-size", type=int, metavar="N", help=f"sentences (default: {Options.batch_size})")
     add("--max-len", type=int, metavar="N", help="most tokens in an output (default: the model's)")

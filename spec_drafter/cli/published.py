@@ -73,7 +73,7 @@ def _run(args: Namespace) -> None:
         data=args.data,
         source_lang=args.source_lang,
         target_lang=args.target_lang,
-        block_size="auto" if args.block_size is None else args.block_size,
+        block_size=args.block_size,
         batch_size=args.batch,
         beta=args.beta,
         tau=args.tau,

@@ -31,13 +31,13 @@ class Engine:
 
     def __init__(self, model: Model, drafter: StrPath, options: Options, backend: Backend) -> None:
         self._options = options
-        self._tokenizer = model.tokenizer
+        self.tokenizer = model.tokenizer
         given = {name: getattr(options, name) for name in ("min_len", "no_repeat_ngram_size")}
         conventions = replace(
             model.conventions, **{k: v for k, v in given.items() if v is not None}
         )
         drafting = load_drafter(drafter, model, backend, options)
-        verifier = Verifier(model.network, conventions, options.max_len, backend)
+        self.verifier = verifier = Verifier(model.network, conventions, options.max_len, backend)
         self._decoder = Decoder(verifier, drafting, _rule(options), Sizer(), options.batch_size)
         self._decoder.warm_up()
 
@@ -69,7 +69,7 @@ class Engine:
     def _pipeline(self, decoder: Decoder) -> Pipeline:
         verifier = decoder.verifier
         limit = verifier.config.encoder.max_positions
-        return Pipeline(decoder.run, self._tokenizer, verifier.conventions, limit, self._options)
+        return Pipeline(decoder.run, self.tokenizer, verifier.conventions, limit, self._options)
 
 
 def verified_pipeline(verifier: StrPath, drafter: StrPath, options: Options) -> Pipeline:

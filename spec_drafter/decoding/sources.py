@@ -19,6 +19,7 @@ class Line(NamedTuple):
     place: int  # in the input, from 0
     text: str
     prefix: str = ""  # what the output has to start with
+    tokens: list[int] | None = None  # the source, if it comes from a data-bin
 
 
 class SourceReader:
@@ -63,6 +64,8 @@ class SourceReader:
         return sources
 
     def _tokens(self, line: Line) -> list[int]:
+        if line.tokens is not None:
+            return line.tokens
         if len(line.text) > MAX_LINE:
             raise SpecDrafterError(f"{self._where(line)}: more than {MAX_LINE:,} characters")
         text = line.text.strip()

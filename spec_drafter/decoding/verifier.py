@@ -84,7 +84,7 @@ class Verification:
     def forbid(self, outputs: Rows, logits: Tensor) -> None:
         """The rules that need no controller, and so no draft on the host."""
         for token in self.conventions.banned:
-            logits[:, :, token] = -torch.inf
+            logits.select(2, token).fill_(-torch.inf)
         if self.conventions.min_len and not all(outputs):
             ends = logits[:, 0, self.conventions.eos]
             lengths = upload([[len(output) for output in outputs]], self.device)[0]

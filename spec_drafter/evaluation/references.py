@@ -34,12 +34,14 @@ class References:
         return self.sources
 
 
-def read_references(paths: Sequence[StrPath], source: StrPath | None = None) -> References:
+def read_references(
+    paths: Sequence[StrPath], source: StrPath | None = None, encoding: str = "utf-8"
+) -> References:
     """Each file is plain text or M2. M2 files bring their own sources, and pool annotators."""
     texts: list[tuple[str, list[str]]] = []
     m2_files: list[tuple[str, list[AnnotatedSentence]]] = []
     for name in map(str, paths):
-        lines = read_lines(name)
+        lines = read_lines(name, encoding)
         if not any(line.strip() for line in lines):
             raise SpecDrafterError(f"{name}: no sentences in the file")
         if is_m2(name, lines):
@@ -52,7 +54,7 @@ def read_references(paths: Sequence[StrPath], source: StrPath | None = None) -> 
         first,
         [lines for _, lines in texts],
         list(annotated),
-        _sources_of(annotated) if source is None else read_lines(source),
+        _sources_of(annotated) if source is None else read_lines(source, encoding),
     )
     for name, lines in texts:
         references.require_count(name, len(lines))

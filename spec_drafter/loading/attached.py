@@ -10,7 +10,7 @@ from spec_drafter.loading.model import Model
 from spec_drafter.loading.weights import require_exactly
 from spec_drafter.nn.attached import AttachedConfig, AttachedNetwork
 from spec_drafter.nn.config import StackConfig
-from spec_drafter.options import flag
+from spec_drafter.options import require
 
 ATTACHED = "attached"
 ATTACHED_DEFAULTS = {
@@ -18,6 +18,7 @@ ATTACHED_DEFAULTS = {
     "decoder_embed_dim": 256,
     "decoder_ffn_embed_dim": 768,
     "decoder_attention_heads": 4,
+    "sequential_layers": 1,
     "previous_token_dim": 512,
     "shortlist_size": 4096,
     "block_size": 8,
@@ -28,15 +29,17 @@ def attached_network(settings: Settings, verifier: Model) -> AttachedNetwork:
     """With random weights. The verifier must not have been prepared for decoding yet."""
     require_known_format(settings)
     sizes = {name: settings.get(name, default) for name, default in ATTACHED_DEFAULTS.items()}
-    if small := [name for name, size in sizes.items() if size < 1]:
-        raise SpecDrafterError(f"{flag(small[0])} must be 1 or more, not {sizes[small[0]]}")
+    layers, sequential = sizes["decoder_layers"], sizes.pop("sequential_layers")
+    for name, size in sizes.items():
+        require(size >= 1, name, "1 or more", size)
+    require(0 <= sequential <= layers, "sequential_layers", f"from 0 to {layers}", sequential)
     width, heads = sizes["decoder_embed_dim"], sizes["decoder_attention_heads"]
     if width % heads:
         raise SpecDrafterError(f"--decoder-embed-dim {width} is not a multiple of {heads} heads")
     encoder, decoder = verifier.network.config.encoder, verifier.network.config.decoder
     stack = StackConfig(
         vocab_size=min(sizes["shortlist_size"], decoder.vocab_size),
-        layers=sizes["decoder_layers"],
+        layers=layers,
         width=width,
         ffn_width=sizes["decoder_ffn_embed_dim"],
         heads=heads,
@@ -51,6 +54,7 @@ def attached_network(settings: Settings, verifier: Model) -> AttachedNetwork:
         stack=stack,
         block_size=sizes["block_size"],
         previous_token_width=sizes["previous_token_dim"],
+        sequential_layers=sequential,
         verifier_width=decoder.width,
         source_width=encoder.width,
     )

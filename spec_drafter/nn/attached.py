@@ -2,6 +2,9 @@
 
 Context position 0 is a learned start. Position t holds output token t - 1 and the verifier's states
 that chose it. A block after p tokens sees the context up to p, and its own slots so far.
+
+The first layers run once for a whole block. The head, which is told the token before each slot, is
+teacher-forced in training and runs from left to right when drafting.
 """
 
 from collections.abc import Sequence
@@ -25,6 +28,7 @@ class AttachedConfig:
     stack: StackConfig  # its `vocab_size` is the length of the shortlist
     block_size: int  # as trained
     previous_token_width: int
+    sequential_layers: int  # the last layers, which also read the token before their slot
     verifier_width: int
     source_width: int
 
@@ -40,6 +44,14 @@ class Candidates(NamedTuple):
 class AttachedSource(NamedTuple):
     memory: Memory
     candidates: Candidates
+
+
+class View(NamedTuple):
+    """What some slots attend to."""
+
+    bias: Tensor  # [B, 1, N, keys]
+    pasts: Sequence[Past]  # for each layer
+    memory: Memory
 
 
 class Context(NamedTuple):
@@ -141,25 +153,32 @@ class AttachedNetwork(nn.Module):
     def _at(self, positions: Tensor) -> Tensor:
         return self.embed_positions(positions.clamp(max=self.config.stack.max_positions - 1))
 
-    def slots(
-        self,
-        newest: Tensor,
-        slots: Tensor,
-        positions: Tensor,
-        bias: Tensor,
-        pasts: Sequence[Past],
-        memory: Memory,
-    ) -> Tensor:
+    def slots(self, newest: Tensor, slots: Tensor, positions: Tensor, view: View) -> Tensor:
         """The states [B, N, width] of `slots`, each starting from the `newest` context it sees."""
         x = newest + F.embedding(slots, self.embed_slots) + self._at(positions)
-        source_bias = padding_bias(memory.present, x.dtype)
-        for layer, source, past in zip(self.layers, memory.layers, pasts, strict=True):
-            x = layer(x, bias, source, source_bias, past)
-        return self.layer_norm(x)
+        return self._run(x, view, range(self._first_sequential))
 
-    def predict(self, states: Tensor, previous: Tensor, candidates: Candidates) -> Tensor:
+    @property
+    def _first_sequential(self) -> int:
+        return len(self.layers) - self.config.sequential_layers
+
+    def _run(self, x: Tensor, view: View, depths: range) -> Tensor:
+        source_bias = padding_bias(view.memory.present, x.dtype)
+        for depth in depths:
+            source, past = view.memory.layers[depth], view.pasts[depth]
+            x = self.layers[depth](x, view.bias, source, source_bias, past)
+        return x
+
+    def predict(
+        self, states: Tensor, previous: Tensor, view: View, candidates: Candidates
+    ) -> Tensor:
         """The logits [B, N, C] for `states` [B, N, width], which follow `previous` [B, N]."""
-        x = self.previous_token_head(states, self.embed(previous))
+        embedded = self.embed(previous)
+        if self.config.sequential_layers:
+            states = self._run(
+                states + embedded, view, range(self._first_sequential, len(self.layers))
+            )
+        x = self.previous_token_head(self.layer_norm(states), embedded)
         if self.output_projection is None:
             listed = F.linear(x, self._keys(self.shortlist), self.shortlist_bias)
         else:
@@ -177,10 +196,7 @@ class AttachedNetwork(nn.Module):
         cache: list[KeysValues],
         size: int,
     ) -> Tensor:
-        """Cache the context for the newest `tokens` [B, T]; return `size` slots' states after it.
-
-        The slots' own keys and values go behind the context, where later context replaces them.
-        """
+        """Cache the context of the newest `tokens` [B, T]; return the states of the next slots."""
         states = verifier_states[row_index((positions - 1).clamp(min=0))]
         context, heads = self.context(states, tokens, positions), self.config.stack.heads
         layers = zip(
@@ -188,9 +204,13 @@ class AttachedNetwork(nn.Module):
             self.context_layers(context, positions),
             strict=True,
         )
-        cache = [layer.update(*entries) for layer, entries in layers]
+        for layer, entries in layers:
+            layer.update(*entries)
         slots = torch.arange(size, device=tokens.device)
         places = positions[:, -1:] + slots
-        bias = causal_bias(places + 1, cache[0][0].size(2), context.dtype)
-        pasts = open_layers(cache, places + 1, heads)
-        return self.slots(context[:, -1:], slots, places, bias, pasts, memory)
+        return self.slots(context[:, -1:], slots, places, self.view(places, memory, cache))
+
+    def view(self, places: Tensor, memory: Memory, cache: list[KeysValues]) -> View:
+        """For slots at `places` [B, N]. Their keys go behind the context, which replaces them."""
+        bias = causal_bias(places + 1, cache[0][0].size(2), self.start.dtype)
+        return View(bias, open_layers(cache, places + 1, self.config.stack.heads), memory)

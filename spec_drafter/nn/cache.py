@@ -35,12 +35,12 @@ class LayerCache(NamedTuple):
     """One layer's keys and values, and where one call writes."""
 
     stored: KeysValues
-    index: tuple[Tensor, ...]
+    places: tuple[Tensor, ...]
 
     def update(self, keys: Tensor, values: Tensor) -> KeysValues:
         return (
-            self.stored[0].index_put_(self.index, keys),
-            self.stored[1].index_put_(self.index, values),
+            self.stored[0].index_put_(self.places, keys),
+            self.stored[1].index_put_(self.places, values),
         )
 
 

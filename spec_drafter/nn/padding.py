@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
 
 def upload(rows: Sequence[Sequence[int]], device: torch.device) -> Tensor:
     """Equally long rows as a tensor, without waiting for the device."""
-    return torch.tensor(rows, dtype=torch.long).to(device, non_blocking=True)
+    return torch.from_numpy(np.array(rows, dtype=np.int64)).to(device, non_blocking=True)
 
 
 def pad_rows(

@@ -78,6 +78,12 @@ def join_lines(lines: Iterable[str]) -> bytes:
     return "".join(f"{line}\n" for line in lines).encode(errors="backslashreplace")
 
 
+def print_lines(lines: Iterable[str]) -> None:
+    """In UTF-8, whatever the locale."""
+    with open_output(None) as output:
+        output.write(join_lines(lines))
+
+
 def json_bytes(value: object) -> bytes:
     return join_lines([json.dumps(value, indent=2, ensure_ascii=False, default=os.fspath)])
 

@@ -13,7 +13,7 @@ from spec_drafter.errors import SpecDrafterError
 from spec_drafter.loading.attached import ATTACHED, ATTACHED_DEFAULTS, attached_network
 from spec_drafter.loading.checkpoint import Weights, flat_settings
 from spec_drafter.loading.fairseq_config import DRAFTER_FORMAT
-from spec_drafter.nn.attached import AttachedNetwork, AttachedSource, Context
+from spec_drafter.nn.attached import AttachedNetwork, AttachedSource, Context, View
 from spec_drafter.nn.cache import KeysValues, row_index
 from spec_drafter.nn.padding import attention_bias
 from spec_drafter.nn.trees import map_leaves
@@ -31,6 +31,7 @@ _SIZES = {
     "decoder_embed_dim": "their width",
     "decoder_ffn_embed_dim": "their feed-forward width",
     "decoder_attention_heads": "their heads",
+    "sequential_layers": "how many of them, from the last, run slot by slot as part of the head",
     "previous_token_dim": "the width of the previous-token head",
     "shortlist_size": "the most frequent target tokens that it can draft, besides the source's",
 }
@@ -127,15 +128,11 @@ class AttachedModel(BaseFairseqModel):
         start = self._verifier.model.conventions.start + self._offset
         size = network.config.block_size
         layout = lay_out(read.target, prefixes, range(size), start)
-        states = network.slots(
-            read.context[row_index(prefixes.T)].repeat_interleave(size, dim=1),
-            layout.slots,
-            layout.positions,
-            attention_bias(layout.visible[:, None], read.context.dtype),
-            [Context(layer) for layer in read.layers],
-            read.source.memory,
-        )
-        logits = network.predict(states, self._own(layout.previous), candidates)
+        bias = attention_bias(layout.visible[:, None], read.context.dtype)
+        view = View(bias, [Context(layer) for layer in read.layers], read.source.memory)
+        newest = read.context[row_index(prefixes.T)].repeat_interleave(size, dim=1)
+        states = network.slots(newest, layout.slots, layout.positions, view)
+        logits = network.predict(states, self._own(layout.previous), view, candidates)
         # Where each token stands among a row's candidates; the extra column takes the disallowed.
         vocab_size, order = (
             len(network.embeddings),

@@ -1,6 +1,5 @@
 """fairseq's data-bin folders, written without fairseq, for any verifier."""
 
-import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,13 +8,11 @@ import numpy as np
 
 from spec_drafter.loading.model import Model
 from spec_drafter.options import Options
+from spec_drafter.text.indexed import write_dataset
 from spec_drafter.text.output import join_lines, open_output
 from spec_drafter.text.tokenizer import FairseqTokenizer
 from spec_drafter.text.vocabulary import SPECIAL_SYMBOLS
 
-_MAGIC = b"MMIDIDX\0\0"
-_FORMAT = 1
-_INT32 = 4  # fairseq's code for the type of a token
 _UNNAMED = ("src", "tgt")
 _OUTPUT_MARK = "_out"  # tells the sides apart when their language is the same
 
@@ -57,16 +54,4 @@ class DataBin:
             with open_output(folder / f"dict.{side}.txt") as file:
                 file.write(self.dictionaries[place])
             rows = [np.array(pair[place], dtype="<i4") + self.offset for pair in pairs]
-            _write_dataset(folder / f"{split}.{'-'.join(self.sides)}.{side}", rows)
-
-
-def _write_dataset(prefix: Path, rows: Sequence[np.ndarray]) -> None:
-    """`prefix.bin` holds the tokens, and `prefix.idx` each row's length and byte offset."""
-    with open_output(f"{prefix}.bin") as file:
-        for row in rows:
-            file.write(row.tobytes())
-    lengths = np.array([len(row) for row in rows], dtype="<i8")
-    offsets = (lengths.cumsum() - lengths) * 4
-    with open_output(f"{prefix}.idx") as file:
-        file.write(_MAGIC + struct.pack("<QBQ", _FORMAT, _INT32, len(rows)))
-        file.write(lengths.astype("<i4").tobytes() + offsets.tobytes())
+            write_dataset(folder / f"{split}.{'-'.join(self.sides)}.{side}", rows)

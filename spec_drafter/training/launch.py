@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 from time import monotonic
 
+import torch
 from tqdm import tqdm
 
 from spec_drafter.errors import SpecDrafterError
@@ -18,15 +19,16 @@ logger = logging.getLogger(__name__)
 
 RECIPE = """
     --task block_drafting --arch attached --criterion glat_loss --cpu-mixed-precision
-    --optimizer adam --adam-betas (0.9,0.98) --weight-decay 0.05 --clip-norm 1
-    --lr 2e-3 --lr-scheduler timed --warmup-updates 60
+    --lr-scheduler timed --warmup-updates 60 --weight-decay 0.05 --clip-norm 1
     --best-checkpoint-metric accepted_tokens --maximize-best-checkpoint-metric
     --keep-interval-updates 1 --no-epoch-checkpoints --distributed-world-size 1
     --num-workers 0 --seed 1 --log-format json --log-interval 10
 """
+MUON, ADAM = "--optimizer muon --lr 4e-3", "--optimizer adam --adam-betas (0.9,0.98) --lr 2e-3"
 _RECORD = re.compile(r"\| (train_inner|valid) \| (\{.*\})$")
-# glibc returns each large tensor to the system, and the next one then has to fault its pages in.
-_KEEP_FREED_MEMORY = {
+_CPU_TUNING = {
+    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "16384",  # or it compiles again for each shape of batch
+    # glibc would return each large tensor to the system, and fault its pages in for the next.
     "MALLOC_MMAP_THRESHOLD_": "4000000000",
     "MALLOC_TRIM_THRESHOLD_": "4000000000",
 }
@@ -37,17 +39,22 @@ def train_attached(
 ) -> Path:
     """Train on `work/data`, or go on training. Returns the best checkpoint."""
     on_cpu = options.device == "cpu"
-    longest = max(2 * (options.max_len or 0), 1024)
     arguments = [
         *(work / "data", "--user-dir", Path(__file__).parent.parent, *RECIPE.split()),
+        *(MUON if hasattr(torch.optim, "Muon") else ADAM).split(),
         *(f"--verifier-path={verifier}", "--verifier-states", states),
         *("--stop-time-hours", seconds / 3600, "--save-dir", work / "checkpoints"),
-        *("--max-tokens", max(longest, 1024 if on_cpu else 8192), "--max-tokens-valid", 4096),
-        *("--save-interval-updates", 1000, "--skip-invalid-size-inputs-valid-test"),
+        *(
+            "--max-tokens",
+            max(options.max_len or 0, 2048 if on_cpu else 8192),
+            "--max-tokens-valid",
+            4096,
+        ),
+        *("--save-interval-updates", 500, "--skip-invalid-size-inputs-valid-test"),
         *(["--block-size", options.block_size] if options.fixed_block_size else []),
         *(["--cpu"] if on_cpu else ["--device-id", options.device.partition(":")[2] or 0]),
     ]
-    environment = _KEEP_FREED_MEMORY | dict(os.environ) | {"PYTHONUNBUFFERED": "1"}
+    environment = _CPU_TUNING | dict(os.environ) | {"PYTHONUNBUFFERED": "1"}
     if options.threads is not None:
         environment["OMP_NUM_THREADS"] = str(options.threads)
     log = work / "train.log"

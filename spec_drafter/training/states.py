@@ -45,7 +45,7 @@ class FrozenVerifier:
 
     @torch.no_grad()
     def states(self, source: Tensor, present: Tensor, target: Tensor) -> States:
-        network = self.model.network.to(source.device)
+        network = self.model.network.to(source.device, torch.float32)
         memory, encoded = network.memorize(source, present)
         inputs = F.pad(target[:, :-1], (1, 0), value=self.model.conventions.start)
         positions = torch.arange(target.size(1), device=target.device)[None]

@@ -74,9 +74,9 @@ class BlockDraftingTask(TranslationTask):
             raise SpecDrafterError(
                 f"--blocks-per-sentence must be 1 or more, not {cfg.blocks_per_sentence}"
             )
-        states, size = cfg.verifier_states, "auto" if cfg.block_size is None else cfg.block_size
+        states = cfg.verifier_states
         require(states in VERIFIER_STATES, "verifier_states", " or ".join(VERIFIER_STATES), states)
-        Options(block_size=size, beta=cfg.beta, tau=cfg.tau)  # type: ignore[arg-type]  # checks them
+        Options(block_size=cfg.block_size, beta=cfg.beta, tau=cfg.tau)  # checks their ranges
         return super().setup_task(cfg, **kwargs)
 
     @cached_property

@@ -7,7 +7,7 @@ from spec_drafter.decoding.drafters.base import Draft, Draw, Reading, roll_out
 from spec_drafter.decoding.hypothesis import Rows
 from spec_drafter.decoding.verifier import Verification, newest_inputs
 from spec_drafter.errors import SpecDrafterError
-from spec_drafter.nn.attached import AttachedNetwork, AttachedSource, Candidates
+from spec_drafter.nn.attached import AttachedNetwork, AttachedSource
 from spec_drafter.nn.cache import KeysValues, empty_layers, resized
 from spec_drafter.nn.padding import pad_rows
 from spec_drafter.nn.trees import keep_rows
@@ -40,17 +40,17 @@ class AttachedDrafter:
         )
 
     def _best_draft(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
-        return self.choose(self._states(inputs), inputs[0][:, -1:], inputs[3].candidates, None)[:2]
+        return self.choose(self._states(inputs), inputs, None)[:2]
 
-    def choose(self, states: Tensor, last: Tensor, among: Candidates, draw: Draw | None) -> Draft:
-        slots = states.split([1] * self.size, dim=1)
-        draft = roll_out(
-            lambda slot, previous: self.network.predict(slots[slot], previous, among),
-            last,
-            self.size,
-            draw,
-            among.tokens,
-        )
+    def choose(self, states: Tensor, inputs: Inputs, draw: Draw | None) -> Draft:
+        tokens, positions, _, (memory, among), cache = inputs
+        slots, first = states.split([1] * self.size, dim=1), positions[:, -1:]
+
+        def logits_at(slot: int, previous: Tensor) -> Tensor:
+            view = self.network.view(first + slot, memory, cache)
+            return self.network.predict(slots[slot], previous, view, among)
+
+        draft = roll_out(logits_at, tokens[:, -1:], self.size, draw, among.tokens)
         if draft.probs is None:
             return draft
         probs = draft.probs.new_zeros(*draft.tokens.shape, len(self.network.embeddings))
@@ -81,8 +81,7 @@ class AttachedDrafting:
         inputs, drafter = self.inputs(outputs), self._drafter
         if draw is None:
             return Draft(*drafter.best_draft(inputs))
-        last = inputs[0][:, -1:]
-        return drafter.choose(drafter.states(inputs), last, self._source.candidates, draw)
+        return drafter.choose(drafter.states(inputs), inputs, draw)
 
     def keep(self, rows: list[int]) -> None:
         self._source, self._cache = keep_rows((self._source, self._cache), rows)

@@ -1,0 +1,43 @@
+"""Decode with and without the drafter, and fail if any line differs."""
+
+from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
+
+from spec_drafter.cli import corpus_flags, flags
+from spec_drafter.errors import SpecDrafterError
+from spec_drafter.text.output import print_lines, write_json
+
+FORMAT = 1  # of the JSON
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    flags.add_models(parser)
+    corpus_flags.add_lines(parser)
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    flags.add_acceptance(parser)
+    flags.add_steering(parser)
+    flags.add_shared(parser, block_size=None)  # auto might hardly draft at all
+
+
+def run(args: Namespace) -> None:
+    options = flags.options_from(args)
+    if args.drafter == "none" or not (args.input or args.gen_subset):
+        raise SpecDrafterError("check needs a --drafter, and --input or --gen-subset")
+    from spec_drafter.decoding.assembly import Engine
+    from spec_drafter.evaluation.checking import differences
+
+    engine = Engine.load(args.verifier, args.drafter, options)
+    corpus = corpus_flags.corpus_from(args, options, engine.tokenizer, None)
+    found, count = differences(engine, corpus), len(corpus.lines)
+    totals = {"sentences": count, "errors": len(found), "error_pct": 100 * len(found) / count}
+    if args.json:
+        write_json(None, {"format": FORMAT, **totals, "differences": [*map(asdict, found)]})
+    else:
+        shown = [
+            f"line {d.line}, token {d.position}: {d.greedy_token!r} became {d.drafted_token!r}, "
+            f"margin {d.margin:.3g}\n  greedy:  {d.greedy}\n  drafted: {d.drafted}"
+            for d in found
+        ]
+        print_lines([*shown, *(f"{name}: {value:g}" for name, value in totals.items())])
+    if found:
+        raise SpecDrafterError(f"{len(found)} of {count} lines differ")

@@ -1,0 +1,74 @@
+"""The flags that choose a test set and its references."""
+
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
+
+from spec_drafter.errors import SpecDrafterError
+from spec_drafter.evaluation.metrics import METRICS
+from spec_drafter.evaluation.references import References, read_references
+from spec_drafter.options import Options, require
+
+if TYPE_CHECKING:
+    from spec_drafter.evaluation.corpus import Corpus
+    from spec_drafter.text.tokenizer import Tokenizer
+
+
+def add_scoring(parser: ArgumentParser, required: bool) -> None:
+    references = parser.add_mutually_exclusive_group(required=required)
+    references.add_argument(
+        "--reference", metavar="FILE", nargs="+", action="extend", help="plain text or M2 files"
+    )
+    references.add_argument("--test-set", metavar="NAME", help="a set of sacreBLEU's, like wmt14")
+    parser.add_argument("--language-pair", metavar="PAIR", help="for --test-set, like en-de")
+    parser.add_argument(
+        "--metric",
+        metavar="NAME",
+        nargs="+",
+        action="extend",
+        choices=METRICS,
+        required=required,
+        help=", ".join(METRICS),
+    )
+    parser.add_argument(
+        "--tokenize", action="store_true", help="tokenise English outputs for the GEC metrics"
+    )
+
+
+def references_from(args: Namespace, source: str | None, encoding: str) -> References | None:
+    if (args.test_set is None) != (args.language_pair is None):
+        raise SpecDrafterError("--test-set and --language-pair need each other")
+    if args.test_set is None:
+        return args.reference and read_references(args.reference, source, encoding)
+    if source is not None:
+        raise SpecDrafterError("--test-set has its own source; leave out --source or --input")
+    from spec_drafter.evaluation.named_sets import fetch_references
+
+    return fetch_references(args.test_set, args.language_pair)
+
+
+def add_lines(parser: ArgumentParser) -> None:
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("--input", metavar="FILE", help="one sentence a line")
+    source.add_argument("--gen-subset", metavar="SPLIT", help="a split of the data-bin in --data")
+    add = parser.add_argument
+    add("--offset", type=int, default=0, metavar="N", help="skip the first N lines")
+    add("--limit", type=int, metavar="N", help="take N lines")
+    add("--source-suffix", default="", metavar="TEXT", help="text to put after each line")
+
+
+def corpus_from(
+    args: Namespace, options: Options, tokenizer: "Tokenizer", references: References | None
+) -> "Corpus":
+    from spec_drafter.evaluation.corpus import Corpus
+
+    require(args.offset >= 0, "offset", "0 or more", args.offset)
+    require(args.limit is None or args.limit >= 1, "limit", "1 or more", args.limit)
+    if args.gen_subset is None:
+        corpus = Corpus.of_text(args.input, references, options.encoding)
+    elif args.source_suffix or options.source_prefix:
+        raise SpecDrafterError("--source-prefix and --source-suffix need text, not --gen-subset")
+    else:
+        corpus = Corpus.of_split(args.gen_subset, tokenizer, references)
+    if args.prefix_file is not None:
+        corpus = corpus.with_prefixes(args.prefix_file, options.encoding)
+    return corpus.with_suffix(args.source_suffix).part(args.offset, args.limit)

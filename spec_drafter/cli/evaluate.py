@@ -1,0 +1,70 @@
+"""Decode a test set into a run folder, with scores and timings. Run it again to resume."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import Any
+
+from spec_drafter.cli import corpus_flags, flags
+from spec_drafter.evaluation.metrics.base import Score
+from spec_drafter.options import require
+from spec_drafter.text.output import print_lines
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    flags.add_models(parser)
+    corpus_flags.add_lines(parser)
+    corpus_flags.add_scoring(parser, required=False)
+    parser.add_argument("--run-dir", metavar="DIR", type=Path, required=True, help="a new folder")
+    parser.add_argument("--baseline", action="store_true", help="also time the verifier alone")
+    flags.add_acceptance(parser)
+    flags.add_sampling(parser)
+    flags.add_steering(parser)
+    flags.add_shared(parser, block_size=None)  # so that the counts can be reproduced
+    flags.add_shards(parser)
+
+
+def run(args: Namespace) -> None:
+    options, shard = flags.options_from(args), flags.shard_from(args)
+    require(options.nbest == 1, "nbest", "1 to be scored", options.nbest)
+    references = corpus_flags.references_from(args, args.input, options.encoding)
+    from spec_drafter.decoding.assembly import Engine
+    from spec_drafter.evaluation.run import Evaluation
+
+    engine = Engine.load(args.verifier, args.drafter, options)
+    evaluation = Evaluation(
+        folder=args.run_dir,
+        verifier=args.verifier,
+        drafter=args.drafter,
+        options=options,
+        metrics=args.metric or (),
+        tokenize=args.tokenize,
+        baseline=args.baseline,
+        shard=shard,
+        command=args.command,
+    )
+    summary = evaluation.run(
+        engine, corpus_flags.corpus_from(args, options, engine.tokenizer, references)
+    )
+    if summary is not None:
+        print_lines(_lines(summary))
+
+
+def _lines(summary: dict[str, Any]) -> list[str]:
+    latency = ", ".join(
+        f"{name} {1000 * s:.0f} ms" for name, s in summary["latency_seconds"].items()
+    )
+    lines = [
+        *(f"{name} {Score(**score)}" for name, score in summary["scores"].items()),
+        f"Sentences: {summary['sentences']} ({summary['capped']} stopped at --max-len)",
+        f"Avg accepted tokens: {summary['accepted_tokens']['pooled']}",
+        f"Avg decoding iteration: {summary['avg_iterations']}",
+        f"Acceptance rate: {summary['acceptance_rate']['pooled']:.3f}",
+        f"Time: {summary['seconds']:.2f} s ({summary['tokens_per_second']:.0f} tokens/s)",
+        f"Latency: {latency}",
+    ]
+    if baseline := summary.get("baseline"):
+        lines.append(
+            f"Speed-up over the verifier alone: {baseline['speed_up']:.2f}x "
+            f"({baseline['differing_sentences']} sentences differ)"
+        )
+    return lines

@@ -1,0 +1,94 @@
+"""The lines that a run decodes, and what their outputs are scored against."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from spec_drafter.decoding.sources import Line
+from spec_drafter.errors import SpecDrafterError
+from spec_drafter.evaluation.references import References
+from spec_drafter.options import StrPath
+from spec_drafter.text.indexed import read_dataset
+from spec_drafter.text.lines import read_lines
+from spec_drafter.text.tokenizer import FairseqTokenizer, Tokenizer
+
+
+@dataclass(frozen=True)
+class Corpus:
+    name: str
+    lines: list[Line]
+    references: References | None
+
+    @classmethod
+    def of_text(
+        cls, path: StrPath | None, references: References | None, encoding: str
+    ) -> "Corpus":
+        """Without `path`, the sources that M2 files and named test sets bring."""
+        if path is not None:
+            name, texts = str(path), read_lines(path, encoding)
+        elif references is not None and references.sources:
+            name, texts = references.name, references.sources
+        else:
+            raise SpecDrafterError("give --input, --gen-subset, --test-set or an M2 --reference")
+        if references is not None:
+            references.require_count(name, len(texts))
+            references = replace(references, sources=references.sources or texts)
+        return cls(name, [Line(*numbered) for numbered in enumerate(texts)], references)
+
+    @classmethod
+    def of_split(cls, split: str, tokenizer: Tokenizer, references: References | None) -> "Corpus":
+        """Without `references`, the split's own target side."""
+        if not isinstance(tokenizer, FairseqTokenizer):
+            raise SpecDrafterError("--gen-subset is for fairseq models; give --input")
+        folder, (source, target) = tokenizer.source.path.parent, tokenizer.languages
+        stem = folder / f"{split}.{source}-{target}"
+        if not Path(f"{stem}.{source}.idx").exists():
+            raise SpecDrafterError(
+                f"{stem}.{source}.idx: no such file; name its folder with --data"
+            )
+        rows = _read_side(f"{stem}.{source}", len(tokenizer.source))
+        lines = [Line(i, tokenizer.source.decode(row), tokens=row) for i, row in enumerate(rows)]
+        if references is None and Path(name := f"{stem}.{target}.idx").exists():
+            targets = _read_side(f"{stem}.{target}", len(tokenizer.target))
+            # As in fairseq, a reference's unknown word must not match an output's.
+            texts = [tokenizer.decode(row).replace("<unk>", "<<unk>>") for row in targets]
+            references = References(name, [texts])
+        if references is not None:
+            references.require_count(stem, len(lines))
+        return cls(str(stem), lines, references)
+
+    def with_prefixes(self, path: StrPath, encoding: str) -> "Corpus":
+        prefixes = read_lines(path, encoding)
+        if len(prefixes) != len(self.lines):
+            raise SpecDrafterError(
+                f"{self.name} has {len(self.lines)} lines, but {path} has {len(prefixes)}"
+            )
+        pairs = zip(self.lines, prefixes, strict=True)
+        return replace(self, lines=[line._replace(prefix=prefix) for line, prefix in pairs])
+
+    def with_suffix(self, suffix: str) -> "Corpus":
+        lines = [
+            line._replace(text=line.text.rstrip() + suffix) if line.text.strip() else line
+            for line in self.lines
+        ]
+        return replace(self, lines=lines)
+
+    def part(self, offset: int, limit: int | None) -> "Corpus":
+        """Lines keep their numbers, and so their samples."""
+        chosen = slice(offset, None if limit is None else offset + limit)
+        if not self.lines[chosen]:
+            raise SpecDrafterError(
+                f"{self.name} has {len(self.lines)} lines, and none from --offset {offset}"
+            )
+        if (whole := self.references) is None:
+            return replace(self, lines=self.lines[chosen])
+        texts = [text[chosen] for text in whole.texts]
+        references = References(whole.name, texts, whole.annotated[chosen], whole.sources[chosen])
+        return Corpus(self.name, self.lines[chosen], references)
+
+
+def _read_side(prefix: str, vocab_size: int) -> list[list[int]]:
+    rows = read_dataset(Path(prefix))
+    for number, row in enumerate(rows, 1):
+        if max(row, default=0) >= vocab_size:
+            raise SpecDrafterError(f"{prefix}.bin, sentence {number}: made with another dictionary")
+    return rows

@@ -1,0 +1,99 @@
+"""A run's line for each sentence, and the summary of them all. docs/formats.md has the keys."""
+
+from collections.abc import Iterable, Sequence
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from spec_drafter.decoding.hypothesis import Hypothesis
+from spec_drafter.decoding.pipeline import Output
+from spec_drafter.errors import SpecDrafterError
+
+Record = dict[str, Any]
+
+
+def record(output: Output, hypothesis: Hypothesis, symbols: list[str], share: float) -> Record:
+    """`share` is the sentence's part of the wall-clock time that it and its neighbours took."""
+    steps = hypothesis.iterations
+    return {
+        "index": output.index,
+        "output": output.text,
+        "symbols": symbols,
+        "tokens": output.tokens,
+        "iterations": output.iterations,
+        **{name: [getattr(step, name) for step in steps] for name in _PER_ITERATION},
+        "taken_back": sum(hypothesis.taken_back),
+        "capped": output.capped,
+        "missing_terms": output.missing_terms,
+        "seconds": hypothesis.seconds,
+        "wall_seconds": share,
+    }
+
+
+_PER_ITERATION = ("drafted", "accepted", "forced", "emitted")
+
+
+def check_accounting(row: Record) -> None:
+    """Every token came from a draft, a controller or the verifier, which adds at most one."""
+    drafted, accepted, forced, emitted = (np.array(row[name]) for name in _PER_ITERATION)
+    if not len(drafted) == len(accepted) == len(forced) == len(emitted) == row["iterations"]:
+        problem = "its iterations are miscounted"
+    elif not emitted.sum() - row["taken_back"] == row["tokens"] == len(row["symbols"]):
+        problem = f"{row['tokens']} tokens, but its iterations emitted {emitted.sum()}"
+    elif (accepted > drafted).any() or (abs(emitted - accepted - forced) > 1).any():
+        problem = "an iteration's drafted, accepted and emitted tokens don't fit together"
+    else:
+        return
+    raise SpecDrafterError(f"token accounting failed for line {row['index'] + 1}: {problem}")
+
+
+def _ratio(numerator: float, denominator: float) -> float:
+    return numerator / denominator if denominator else 0.0
+
+
+def _pooled_and_mean(pairs: Iterable[tuple[int, int]]) -> dict[str, float]:
+    counted = [pair for pair in pairs if pair[1]]
+    return {
+        "pooled": _ratio(sum(a for a, _ in counted), sum(b for _, b in counted)),
+        "per_sentence": fmean([a / b for a, b in counted] or [0]),
+    }
+
+
+def _speed(rows: Sequence[Record]) -> dict[str, Any]:
+    seconds = sum(row["wall_seconds"] for row in rows)
+    latencies = [row["seconds"] for row in rows if row["iterations"]] or [0]
+    p50, p95 = np.percentile(latencies, [50, 95]).tolist()
+    return {
+        "seconds": seconds,
+        "tokens_per_second": _ratio(sum(row["tokens"] for row in rows), seconds),
+        "sentences_per_second": _ratio(len(rows), seconds),
+        "latency_seconds": {"mean": fmean(latencies), "p50": p50, "p95": p95},
+    }
+
+
+def summarize_records(rows: Sequence[Record]) -> dict[str, Any]:
+    for row in rows:
+        check_accounting(row)
+    drafted, accepted = (
+        np.array([n for row in rows for n in row[key]], int) for key in _PER_ITERATION[:2]
+    )
+    summary = {
+        "sentences": len(rows),
+        **{name: sum(row[name] for row in rows) for name in ("tokens", "iterations", "capped")},
+        "avg_iterations": len(drafted) / len(rows),
+        "accepted_tokens": _pooled_and_mean((row["tokens"], row["iterations"]) for row in rows),
+        "acceptance_rate": _pooled_and_mean((sum(r["accepted"]), sum(r["drafted"])) for r in rows),
+        "acceptance_by_slot": [
+            float((accepted > slot).sum() / (drafted > slot).sum())
+            for slot in range(drafted.max(initial=0))
+        ],
+        **_speed(rows),
+    }
+    if "baseline" in rows[0]:
+        baseline = _speed([row["baseline"] for row in rows])
+        summary["baseline"] = baseline | {
+            "speed_up": _ratio(baseline["seconds"], summary["seconds"]),
+            "differing_sentences": sum(row["output"] != row["baseline"]["output"] for row in rows),
+        }
+    return summary

@@ -1,0 +1,148 @@
+"""Decoding a test set into a run folder, which docs/formats.md describes."""
+
+import json
+import logging
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+from tqdm import tqdm
+
+from spec_drafter.decoding.assembly import Engine
+from spec_drafter.decoding.pipeline import Pipeline
+from spec_drafter.decoding.sources import Line, SourceReader
+from spec_drafter.errors import SpecDrafterError
+from spec_drafter.evaluation import environment
+from spec_drafter.evaluation.corpus import Corpus
+from spec_drafter.evaluation.records import Record, check_accounting, record, summarize_records
+from spec_drafter.evaluation.run_folder import RUN_FORMAT, RunFolder
+from spec_drafter.evaluation.scoring import Scorer
+from spec_drafter.loading.fingerprint import digest
+from spec_drafter.loading.identity import model_digests, option_digests
+from spec_drafter.options import Options, StrPath
+from spec_drafter.text.jobs import WHOLE, Job, Shard, claim, windows
+from spec_drafter.text.journal import json_line
+from spec_drafter.text.output import join_lines, open_output, write_json
+
+logger = logging.getLogger(__name__)
+
+_BATCHES_IN_TURN = 8  # then the sentences are written, and the baseline has its turn
+_BASELINE_KEYS = ("output", "tokens", "iterations", "seconds", "wall_seconds")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluation:
+    folder: Path
+    verifier: StrPath
+    drafter: StrPath
+    options: Options
+    metrics: Sequence[str] = ()
+    tokenize: bool = False
+    baseline: bool = False
+    shard: Shard = WHOLE
+    command: Sequence[str] = ()
+
+    def run(self, engine: Engine, corpus: Corpus) -> dict[str, Any] | None:
+        """The summary, or None while other shards are at work."""
+        if self.metrics and corpus.references is None:
+            raise SpecDrafterError("--metric needs --reference or --test-set")
+        scorer = corpus.references and Scorer(self.metrics, corpus.references, self.tokenize)
+        pipelines = [engine.drafted(), *([engine.plain()] if self.baseline else [])]
+        reader = pipelines[0].reader(corpus.name)
+        reader.check(corpus.lines)
+        folder = self._claim(corpus)
+        if folder.status()["status"] == "complete":
+            logger.info(f"{self.folder} is already complete")
+            return folder.summary()
+
+        job = Job(self.folder, "sentences", self.shard)
+        with job.working() as done, folder.running():
+            with tqdm(
+                total=job.share(len(corpus.lines)), initial=done, unit="line", disable=None
+            ) as bar:
+                turn = _BATCHES_IN_TURN * self.options.batch_size
+                for lines in windows(job.remaining(corpus.lines, done), turn):
+                    job.own.extend(_records(pipelines, lines, reader))
+                    bar.update(len(lines))
+            with job.finishing() as last:
+                if not last:
+                    logger.info("This shard is done; the last one to finish writes the summary")
+                    return None
+                self._conclude(list(job.records()), corpus, scorer or None)
+                folder.set_status("complete")
+        return folder.summary()
+
+    def _claim(self, corpus: Corpus) -> RunFolder:
+        folder = RunFolder(self.folder)
+        if not folder.manifest_path.exists() and any(self.folder.glob("[!.]*")):
+            raise SpecDrafterError(f"{self.folder} is not a run folder; choose a new one")
+        identity = {
+            "format": RUN_FORMAT,
+            "verifier": model_digests(self.verifier),
+            "drafter": {"name": _kind(self.drafter), **model_digests(self.drafter)},
+            "input": digest([json.dumps(corpus.lines).encode()]),
+            "references": corpus.references and digest([repr(_contents(corpus)).encode()]),
+            "--metric": sorted(self.metrics),
+            "--tokenize": self.tokenize,
+            "--baseline": self.baseline,
+            "--num-shards": self.shard.count,
+            **option_digests(self.options),
+            "--device": self.options.device.partition(":")[0],  # each worker has its own GPU
+        }
+        details = {
+            "command": list(self.command),
+            "versions": environment.versions(),
+            "hardware": environment.hardware(self.options.device),
+        }
+        claim(folder.manifest_path, identity, details)
+        return folder
+
+    def _conclude(self, rows: list[Record], corpus: Corpus, scorer: Scorer | None) -> None:
+        if [row["index"] for row in rows] != [line.place for line in corpus.lines]:
+            raise SpecDrafterError(f"{self.folder}: its sentences are not one for each input line")
+        texts = [row["output"] for row in rows]
+        summary = {"format": RUN_FORMAT, **summarize_records(rows)}
+        scores = scorer.score(texts) if scorer else {}
+        summary["scores"] = {name: asdict(score) for name, score in scores.items()}
+        if self.shard.count > 1:
+            with open_output(self.folder / "sentences.jsonl") as file:
+                file.write(join_lines(map(json_line, rows)))
+        with open_output(self.folder / "output.txt") as file:
+            file.write(join_lines(texts))
+        write_json(self.folder / "summary.json", summary)
+
+
+def _kind(drafter: StrPath) -> str:
+    """What the digests of a drafter's files don't say."""
+    if not model_digests(drafter):
+        return str(drafter)
+    return "copy,model" if str(drafter).startswith("copy,") else "model"
+
+
+def _contents(corpus: Corpus) -> list[Any]:
+    return [value for key, value in vars(corpus.references).items() if key != "name"]
+
+
+def _records(pipelines: list[Pipeline], lines: list[Line], reader: SourceReader) -> list[Record]:
+    """The first pipeline's, each with the second's figures as its baseline."""
+    rows, *others = (_decode(pipeline, lines, reader) for pipeline in pipelines)
+    for plain in others:
+        for row, alone in zip(rows, plain, strict=True):
+            row["baseline"] = {key: alone[key] for key in _BASELINE_KEYS}
+    return rows
+
+
+def _decode(pipeline: Pipeline, lines: list[Line], reader: SourceReader) -> list[Record]:
+    started = perf_counter()
+    hypotheses = pipeline.finish(pipeline.start(lines, reader))
+    outputs = pipeline.outputs(hypotheses, lines, reader.name)
+    share, symbols = (perf_counter() - started) / len(lines), pipeline.tokenizer.target_symbols
+    rows = [
+        record(output, hypothesis, [symbols.get(t, "<unk>") for t in hypothesis.tokens], share)
+        for output, hypothesis in zip(outputs, hypotheses, strict=True)
+    ]
+    for row in rows:
+        check_accounting(row)
+    return rows

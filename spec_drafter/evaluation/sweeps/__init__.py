@@ -1,0 +1,1 @@
+"""Grids of `evaluate` runs, and their tables and report."""

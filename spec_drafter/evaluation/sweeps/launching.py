@@ -1,0 +1,64 @@
+"""Reading a sweep's config, and running its points through one of Hydra's launchers."""
+
+import logging
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any, cast
+
+import hydra
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+from yaml import YAMLError
+
+from spec_drafter.errors import SpecDrafterError, blaming
+from spec_drafter.evaluation.sweeps.grid import Point, points
+
+logger = logging.getLogger(__name__)
+
+_HYDRA_VERSION = "1.3"
+
+
+def read_points(path: Path, overrides: Sequence[str]) -> list[Point]:
+    if not path.is_file():
+        raise SpecDrafterError(f"{path}: no such file")
+    with blaming(path):
+        try:
+            with hydra.initialize_config_dir(
+                str(path.parent.resolve()), version_base=_HYDRA_VERSION
+            ):
+                return points(_plain(hydra.compose(path.name, list(overrides))))
+        except MissingMandatoryValue as error:
+            raise SpecDrafterError(f"give {error.full_key}=...") from error
+        except (HydraException, OmegaConfBaseException, YAMLError) as error:
+            raise SpecDrafterError(" ".join(str(error).split())) from error
+
+
+def _plain(config: DictConfig) -> dict[str, Any]:
+    return cast(dict[str, Any], OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
+
+
+def launch(path: Path, overrides: Sequence[str], grid: Sequence[Point]) -> None:
+    numbers = [str(number) for number, point in enumerate(grid) if not point.is_complete]
+    logger.info(f"{len(grid) - len(numbers)} of {len(grid)} points are already complete")
+    if not numbers:
+        return
+    folder = str(grid[0].sweep_folder / "hydra").replace("'", r"\'")
+    own = [f"+point={','.join(numbers)}", f"hydra.sweep.dir='{folder}'", "hydra.job.chdir=false"]
+    application = hydra.main(str(path.parent.resolve()), path.name, _HYDRA_VERSION)(run_point)
+    command_line, sys.argv = sys.argv, [sys.argv[0], "--multirun", *overrides, *own]
+    try:
+        with redirect_stdout(sys.stderr):
+            application()
+    except SystemExit:  # Hydra has said why, and the table will show which points are missing
+        logger.warning("warning: the launcher failed")
+    finally:
+        sys.argv = command_line
+
+
+def run_point(config: DictConfig) -> None:
+    settings = _plain(config)
+    number = settings.pop("point")
+    points(settings)[number].evaluate()
