@@ -57,7 +57,7 @@ WORKLOADS = {
     ),
     "demo": Workload(
         model=str(DEMO / "verifier.pt"),
-        drafter=str(DEMO / "attached"),
+        drafter=str(DEMO / "drafter.pt"),
         source="tatoeba/test.en",
         reference="tatoeba/test.de",
         max_len=127,

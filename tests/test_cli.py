@@ -26,6 +26,10 @@ def test_stdin_to_stdout_keeps_blank_lines_in_place_in_any_locale():
     assert b"Avg accepted tokens:" in done.stderr
 
 
+def test_user_dir_is_the_installed_package(cli):
+    assert cli("user-dir")[:2] == (0, f"{spec_drafter.__path__[0]}\n")
+
+
 def test_help_does_not_import_torch():
     program = "import sys, spec_drafter.cli as c; c.build_parser(); print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", program]).strip() == b"False"

@@ -3,11 +3,14 @@
 import csv
 import hashlib
 import json
+import logging
 import re
+from copy import deepcopy
 from dataclasses import replace
 
 import pytest
 import sacrebleu
+from hydra.core.singleton import Singleton
 
 from spec_drafter.decoding import loop
 from spec_drafter.decoding.pipeline import Pipeline
@@ -18,6 +21,17 @@ MODELS = ["--verifier", VERIFIER, "--drafter", DRAFTER]
 RELAXED = REFERENCE / "expected/relaxed-k6-beta3-tau8.de"
 EVALUATE = ["evaluate", *MODELS, "--input", TEST_INPUT, "--reference", RELAXED, "--metric", "bleu"]
 GREEDY = expected("greedy")
+
+
+@pytest.fixture(autouse=True)
+def hydra_leaves_no_trace():
+    """A sweep sets Hydra's version and the logging for the whole process, which has other tests."""
+    state, handlers = deepcopy(Singleton.get_state()), logging.root.handlers[:]
+    level = logging.root.level
+    yield
+    Singleton.set_state(state)
+    logging.root.handlers[:] = handlers
+    logging.root.setLevel(level)
 
 
 def counts(folder):

@@ -17,13 +17,26 @@ from spec_drafter.cli import (
     generate,
     score,
     sweep,
+    user_dir,
 )
 from spec_drafter.errors import SpecDrafterError
 from spec_drafter.version import __version__
 
 COMMANDS = {
-    module.__name__.rpartition(".")[2]: module
-    for module in (demo, generate, draft, fit, distill, export, check, evaluate, score, sweep)
+    module.__name__.rpartition(".")[2].replace("_", "-"): module
+    for module in (
+        demo,
+        generate,
+        draft,
+        fit,
+        distill,
+        export,
+        check,
+        evaluate,
+        score,
+        sweep,
+        user_dir,
+    )
 }
 
 logger = logging.getLogger("spec_drafter")

@@ -16,7 +16,10 @@ FOLDER = Path(__file__).parent
 VERIFIER = FOLDER / "verifier.pt"
 DRAFTER = FOLDER / "drafter.pt"
 OPTIONS = Options(
-    bpe="sentencepiece", sentencepiece_model=FOLDER / "sentencepiece.model", batch_size=1
+    bpe="sentencepiece",
+    sentencepiece_model=FOLDER / "sentencepiece.model",
+    batch_size=1,
+    block_size=None,  # `auto` would soon stop drafting for so small a verifier
 )
 _TIMED_RUNS = 5
 
@@ -34,6 +37,8 @@ def show(sentences: Sequence[str]) -> None:
     runs = [[g.generate(sentences).statistics for g in generators] for _ in range(_TIMED_RUNS)]
     speed_up = statistics.median(slow.seconds / fast.seconds for fast, slow in runs)
     print(f"\n{runs[-1][0]}\nSpeed-up over spec-drafter's own greedy decoding: {speed_up:.2f}x")
+    if speed_up < 1:
+        print("This verifier is as small as its drafter. docs/performance.md has larger ones.")
 
 
 def check() -> None:
