@@ -131,5 +131,8 @@ class Options:
         for name in _SAMPLING_ONLY:
             if not self.sampling and getattr(self, name) != getattr(Options, name):
                 raise SpecDrafterError(f"{flag(name)} needs --sampling")
+        for name in STEERING_FILES:
+            if self.keep_bpe and getattr(self, name) is not None:
+                raise SpecDrafterError(f"{flag(name)} reads the output as text, unlike --keep-bpe")
         if self.sampling and (self.beta is not None or self.tau is not None):
             raise SpecDrafterError("--beta and --tau relax greedy decoding, not --sampling")

@@ -112,15 +112,15 @@ def test_an_iteration_waits_for_the_gpu_once(recwarn):
     assert len([w for w in recwarn if "synchroniz" in str(w.message)]) <= statistics.iterations
 
 
-def simulate(monkeypatch, right, token_cost, draft_cost=0.3, rows=1, sizer=None):
+def simulate(monkeypatch, right, token_cost, draft_cost=0.3, rows=1, sizer=None, stall=0):
     """Tokens a second over plain decoding's, on a clock by which a call takes 1 + its tokens."""
     clock, tokens, sizes = [0.0], 0, []
     monkeypatch.setattr(sizing, "perf_counter", lambda: clock[0])
     sizer = sizer or sizing.AutoSizer(eos=2)
-    for _ in range(2000):
+    for number in range(2000):
         trial, size = sizer.begin(rows), 0
         if trial.wants_draft:
-            clock[0] += draft_cost
+            clock[0] += draft_cost + stall * (number == 100)
             size = trial.trim(Draft(torch.full((rows, 16), 5), torch.full((rows, 16), 0.9))).size
         clock[0] += 1 + token_cost * rows * (size + 1)
         emitted = [5] * min(right, size) + [5 if size < right else 6]
@@ -138,6 +138,10 @@ def test_auto_keeps_plain_speed_with_a_useless_drafter_and_notices_when_it_impro
 
 def test_auto_verifies_whole_drafts_where_they_pay(monkeypatch):
     assert simulate(monkeypatch, right=16, token_cost=0.02)[0] > 10
+
+
+def test_auto_goes_on_drafting_after_the_process_was_stalled(monkeypatch):
+    assert all(simulate(monkeypatch, right=3, token_cost=0.02, stall=1000)[1][100:])
 
 
 def test_auto_drafts_less_in_a_batch_whose_tokens_are_costly(monkeypatch):

@@ -54,6 +54,10 @@ def by_the_book(source, controller):
     tokens, state = [], None
     while True:
         answer = controller.steer(tuple(tokens), state) or Steering()
+        if answer.stop and len(tokens) < MAX_LEN and EOS not in tokens:
+            last = controller.steer((*tokens, EOS), state) or Steering()
+            if last.take_back > 1:
+                answer = Steering(take_back=last.take_back - 1, state=last.state)
         state = state if answer.state is None else answer.state
         if answer.take_back:
             del tokens[-answer.take_back :]
@@ -198,12 +202,25 @@ def test_banned_words_and_phrases_are_avoided_and_other_lines_are_left_alone(tmp
     [
         ("cat", "a Cat.", True),
         ("cat", "cats", False),
+        ("कम", "कमाल", False),
         ("C++", "C++17", True),
         ("猫", "黒猫です", True),
     ],
 )
 def test_words_match_whole_where_a_script_has_spaces(phrase, text, found):
     assert bool(whole_words([phrase]).search(text)) == found
+
+
+def test_a_phrase_that_a_prefix_begins_is_still_banned_and_one_that_it_holds_is_not(tmp_path):
+    (tmp_path / "banned").write_text("der Vogel\n")
+    generator = spec_drafter.load(VERIFIER, DRAFTER, banned_words=tmp_path / "banned", max_len=30)
+    begun, held = generator.generate([LINES[1]] * 2, prefixes=["der", "der Vogel"]).texts
+    assert (begun.split()[0], "der Vogel " in begun, held) == ("der", False, GREEDY[1])
+
+
+def test_a_prefix_that_the_model_cannot_spell_is_reported(generator, caplog):
+    generator.generate(LINES[:1], prefixes=["東京"])
+    assert "line 1: the prefix has text that is unknown" in caplog.text
 
 
 def test_a_glossary_places_its_terms_and_reports_those_it_cannot(tmp_path, caplog):

@@ -1,8 +1,6 @@
 """`fit` and `export`."""
 
 import json
-import os
-import signal
 import subprocess
 import sys
 import time
@@ -28,7 +26,7 @@ def test_fit_goes_on_after_a_kill_and_leaves_a_drafter(cli, tmp_path):
         while not (folder / "work/checkpoints/checkpoint_last.pt").exists():
             assert process.poll() is None
             time.sleep(0.05)
-        os.killpg(process.pid, signal.SIGKILL)
+        process.kill()
 
     code, out, err = cli(*FIT, "--output", folder)
     assert code == 0, err
@@ -70,7 +68,8 @@ def test_an_export_brings_its_subword_model(cli, tmp_path):
     cli("export", FOLDER / "verifier.pt", *flags, "--output", tmp_path / "v")
     lines = ["Where is the station?"]
     wanted = spec_drafter.load(FOLDER / "verifier.pt", **text).generate(lines).texts
-    assert spec_drafter.load(tmp_path / "v").generate(lines).texts == wanted
+    for options in ({}, {"tokenizer": "space"}):
+        assert spec_drafter.load(tmp_path / "v", **options).generate(lines).texts == wanted
 
 
 def test_several_checkpoints_are_averaged(cli, tmp_path):
@@ -84,9 +83,7 @@ def test_several_checkpoints_are_averaged(cli, tmp_path):
     name = "decoder.layers.1.fc2.weight"
     wanted = (open_checkpoint(VERIFIER).weights[name] * 2).half()
     torch.testing.assert_close(open_checkpoint(tmp_path / "v").weights[name], wanted)
-    assert (
-        "differ in the shape of" in cli("export", VERIFIER, DRAFTER, "--output", tmp_path / "x")[2]
-    )
+    assert "differ in --" in cli("export", VERIFIER, DRAFTER, "--output", tmp_path / "x")[2]
     assert not (tmp_path / "x").exists()
 
 

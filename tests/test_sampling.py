@@ -163,6 +163,12 @@ def test_a_sample_depends_on_the_seed_and_the_line_number_alone(drafter):
     assert sampled(drafter, seed=2) != texts
 
 
+def test_a_sample_does_not_depend_on_the_steering_of_other_lines():
+    generator = spec_drafter.load(VERIFIER, DRAFTER, sampling=True, temperature=2.0, max_len=8)
+    steered = generator.generate(LINES, prefixes=["der", ""] * 20).texts
+    assert steered[1::2] == generator.generate(LINES).texts[1::2]
+
+
 def test_nbest_gives_different_samples_of_each_line_in_turn():
     texts = sampled(lines=[LINES[0], "", LINES[1]], nbest=4, temperature=3.0)
     assert (len(set(texts[:4])), texts[4:8], len(texts)) == (4, [""] * 4, 12)

@@ -106,6 +106,19 @@ def test_shards_give_the_one_worker_result_in_any_order(cli, tmp_path):
     assert (tmp_path / "out").read_text(encoding="utf-8") == whole
 
 
+def test_a_shard_that_lost_lines_holds_the_output_back(cli, tmp_path):
+    command = [*GENERATE, "--input", TEST_INPUT, "--output", tmp_path / "out", "--num-shards", 2]
+    cli(*command, "--shard-id", 1)
+    (journal,) = tmp_path.glob(".*/lines.1-of-2.jsonl")
+    journal.write_bytes(journal.read_bytes()[:900])
+    cli(*command, "--shard-id", 0)
+    assert not (tmp_path / "out").exists()
+    cli(*command, "--shard-id", 1, "--drafter", "copy")  # another job
+    assert not (tmp_path / "out").exists()
+    cli(*command, "--shard-id", 1)
+    assert lines_of(tmp_path / "out") == GREEDY
+
+
 def test_two_torchrun_workers_give_the_one_worker_result(cli, tmp_path):
     from tests.fairseq_tools import command, two_workers
 

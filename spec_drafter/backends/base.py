@@ -36,6 +36,9 @@ class Backend:
         """
         return function
 
+    def release(self) -> None:
+        """Free the memory that only serves speed."""
+
     def padded_length(self, length: int) -> int:
         """How long to make a source that has `length` tokens."""
         return length

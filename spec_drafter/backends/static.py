@@ -4,6 +4,7 @@ import logging
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, cast
 
 import torch
@@ -17,15 +18,24 @@ from spec_drafter.nn.trees import leaves, map_leaves
 logger = logging.getLogger(__name__)
 
 MAX_GRAPHS = 32  # for each function; each graph holds a copy of its inputs
+_CAPTURE_LOCK = threading.Lock()  # a process can capture one graph at a time
 
 
 def _power_of_two(count: int) -> int:
     return 1 << (count - 1).bit_length()
 
 
+@dataclass(frozen=True)
 class StaticBackend(Backend):
+    _functions: "list[Bucketed]" = field(default_factory=list)
+
     def compile(self, function: FunctionT, owner: nn.Module, name: str) -> FunctionT:
-        return cast(FunctionT, Bucketed(function))
+        self._functions.append(bucketed := Bucketed(function))
+        return cast(FunctionT, bucketed)
+
+    def release(self) -> None:
+        for function in self._functions:
+            function.clear()
 
     def padded_length(self, length: int) -> int:
         return length_bucket(length)
@@ -56,13 +66,16 @@ class Bucketed:
             self.graphs.move_to_end(shapes)
             return self.graphs[shapes].run(tensors)
 
+    def clear(self) -> None:
+        with self._lock:
+            self.graphs.clear()
+
     def _new_graph(self, inputs: Any, rows: int) -> "_Graph":
         graph = _Graph(self._function, inputs, rows)
         try:
             if self._captures:
                 graph.capture()
         except torch.OutOfMemoryError:
-            self.graphs.clear()
             raise
         except RuntimeError as error:
             cause = str(error).strip().partition("\n")[0]
@@ -102,6 +115,7 @@ class _Graph:
             return
         graph = torch.cuda.CUDAGraph()
         with (
+            _CAPTURE_LOCK,
             torch.cuda.device(self._buffers[0].device),
             torch.cuda.graph(graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"),
         ):

@@ -41,6 +41,7 @@ def run(args: Namespace) -> None:
         baseline=args.baseline,
         shard=shard,
         command=args.command,
+        selection={name: getattr(args, name) for name in ("offset", "limit", "source_suffix")},
     )
     summary = evaluation.run(
         engine, corpus_flags.corpus_from(args, options, engine.tokenizer, references)

@@ -119,7 +119,7 @@ class FileRun:
             for outputs, seconds in self._decoded(parts, job.share(total), done):
                 share = seconds * nbest / len(outputs)
                 job.own.extend([share, *map(asdict, line)] for line in windows(outputs, nbest))
-        with job.finishing() as last:
+        with job.finishing(total) as last:
             if not last:
                 logger.info(f"This shard is done; the last one to finish writes {output.name}")
                 return

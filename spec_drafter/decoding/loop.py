@@ -107,6 +107,7 @@ class Decoder:
     def _halved(self, batch: Batch, waiting: deque[Hypothesis]) -> Batch:
         if len(batch.rows) <= 1:
             raise SpecDrafterError("out of memory for one sentence; lower --block-size or --dtype")
+        self.verifier.backend.release()
         size = len(batch.rows) // 2
         logger.warning(f"warning: out of memory; going on with --batch-size {size}")
         for row in reversed(batch.rows):

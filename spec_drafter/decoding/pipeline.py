@@ -83,6 +83,10 @@ class Pipeline:
 
     def _controllers(self, line: Line, own: ControllerFactory | None) -> list[Controller]:
         prefix = self.tokenizer.encode_target(text) if (text := line.prefix.strip()) else []
+        if self.tokenizer.unknown in prefix:
+            logger.warning(
+                f"warning: line {line.place + 1}: the prefix has text that is unknown to the model"
+            )
         controllers = constraints(self.conventions, prefix)
         if own is None and self._banned is None and self._glossary is None:
             return controllers

@@ -1,5 +1,6 @@
 """How much of a draft to verify, and whether to draft at all."""
 
+import math
 import threading
 from collections import defaultdict
 from time import perf_counter
@@ -13,6 +14,7 @@ PROBING_SHARE = 0.015  # of the time, spent on finding out whether drafting has 
 GPU_BLOCK_LIMIT = 64
 _MEMORY = 0.97  # what is left of an observation's weight after the next
 _FIRST_SENTENCES = 24  # drafts to see before giving up on a drafter
+_PROBE = 3  # drafts in a row, because the first also pays for starting the drafter
 _PRIOR_FREE_TOKENS = 16  # until measured, a call costs as much as this many of its tokens
 _LEVELS = 16  # of confidence; each leaves 0.7 times the doubt of the one before
 _CLEAR_GAIN = 1.3  # below it, plain iterations are measured now and then
@@ -100,15 +102,17 @@ class Payoff:
         self.cost = CallCost()
         self.draft_seconds = 0.0
         self._gained = self._spent = 0.0  # both in plain iterations
-        self._sentences = self._drafts_in_a_row = 0
+        self._drafts = self._drafts_in_a_row = 0
+        self._mean_spent = math.inf
         self._probing_debt = 0.0
 
-    def wants_draft(self) -> bool:
-        if self._sentences < _FIRST_SENTENCES or self._gained > _CLEAR_GAIN * self._spent:
+    def wants_draft(self, rows: int) -> bool:
+        is_new = self._drafts < max(2, _FIRST_SENTENCES / rows)
+        if is_new or self._gained > _CLEAR_GAIN * self._spent:
             return True
         if self._gained > self._spent:
             return self._drafts_in_a_row < 16
-        return self._probing_debt <= 0
+        return self._probing_debt <= 0 or 0 < self._drafts_in_a_row < _PROBE
 
     def observe_plain(self) -> None:
         self._drafts_in_a_row = 0
@@ -116,12 +120,16 @@ class Payoff:
 
     def observe_draft(self, rows: int, tokens: int, drafting: float, verifying: float) -> None:
         gained, spent = tokens / rows, (drafting + verifying) / float(self.cost(rows))
+        if spent > (plausible := 3 * max(self._mean_spent, gained)):  # the process was stalled
+            spent, drafting = plausible, drafting * plausible / spent
+        self._mean_spent = spent if not self._drafts else (3 * self._mean_spent + spent) / 4
         self._gained = self._gained * _MEMORY + gained
         self._spent = self._spent * _MEMORY + spent
         self.draft_seconds += (drafting - self.draft_seconds) / 4
-        self._sentences += rows
+        is_probing = 0 < self._drafts_in_a_row < _PROBE
+        self._probing_debt = self._probing_debt * is_probing + spent - gained
+        self._drafts += 1
         self._drafts_in_a_row += 1
-        self._probing_debt = spent - gained
 
 
 class AutoSizer(Sizer):
@@ -139,7 +147,7 @@ class AutoSizer(Sizer):
 
 class _AutoTrial(Trial):
     def __init__(self, sizer: AutoSizer, payoff: Payoff, rows: int) -> None:
-        self.wants_draft = payoff.wants_draft()
+        self.wants_draft = payoff.wants_draft(rows)
         self._sizer, self._payoff, self._rows = sizer, payoff, rows
         self._started = self._drafted = perf_counter()
         self._size = 0

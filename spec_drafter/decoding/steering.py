@@ -54,14 +54,18 @@ def settle(row: Hypothesis, conventions: Conventions) -> bool:
     row.states = row.states or [None] * len(row.controllers)
     while True:
         steering, states = _ask(row, row.tokens + [conventions.eos] * row.ended, row.states)
-        if steering.take_back <= 0:
-            row.finished |= steering.stop
+        count = steering.take_back
+        if count <= 0 and steering.stop and not row.finished:
+            row.finished = True  # and like any finished output, it may still be taken back
+            steering, states = _ask(row, [*row.tokens, conventions.eos], row.states)
+            count = steering.take_back - 1
+        if count <= 0:
             return row.finished
         if len(row.taken_back) == MAX_TAKE_BACKS:
             raise SpecDrafterError(
                 f"line {row.index + 1}: a controller took tokens back {MAX_TAKE_BACKS} times"
             )
-        row.take_back(steering.take_back)
+        row.take_back(count)
         row.states = states
 
 
@@ -74,6 +78,9 @@ class _RowPlan:
 
 
 def _plan_row(row: Hypothesis, proposed: list[int], conventions: Conventions) -> _RowPlan:
+    if not row.controllers:  # as if no other row had any, or its sample would depend on its batch
+        draft = [token for token in proposed if token != NO_TOKEN]
+        return _RowPlan(draft, [False] * len(draft), {}, [[]] * (len(draft) + 1))
     plan, states = _RowPlan(), row.states
     room = conventions.max_len - len(row.tokens)
     while (slot := len(plan.draft)) < room and conventions.eos not in plan.draft[-1:]:

@@ -3,9 +3,10 @@
 Both read the output as text, because a model can spell one word with many series of tokens.
 """
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+
+import regex
 
 from spec_drafter.decoding.controllers import Sentence, Steering
 from spec_drafter.errors import SpecDrafterError
@@ -14,21 +15,23 @@ from spec_drafter.text.lines import read_lines
 
 # What a missing term's first token gains in each attempt. The last attempt gives up.
 STRENGTHS = (0.0, 3.0, 6.0, 9.0, 13.0, 18.0, 0.0)
-_LETTER = r"[^\W\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]"  # of a script that spaces its words
+# A letter or combining mark, of a script that puts spaces between its words.
+_LETTER = r"[[\w\p{M}]--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]]"
+Pattern = regex.Pattern[str]
 
 Bans = frozenset[tuple[tuple[int, ...], int]]  # an output so far, and a token that may not follow
 
 
-def whole_words(phrases: Sequence[str]) -> re.Pattern[str]:
+def whole_words(phrases: Sequence[str]) -> Pattern:
     def pattern(phrase: str) -> str:
-        before = rf"(?<!{_LETTER})" if re.match(_LETTER, phrase[0]) else ""
-        after = rf"(?!{_LETTER})" if re.match(_LETTER, phrase[-1]) else ""
-        return before + r"\s+".join(map(re.escape, phrase.split())) + after
+        before = rf"(?<!{_LETTER})" if regex.match(_LETTER, phrase[0], regex.V1) else ""
+        after = rf"(?!{_LETTER})" if regex.match(_LETTER, phrase[-1], regex.V1) else ""
+        return before + r"\s+".join(map(regex.escape, phrase.split())) + after
 
-    return re.compile("|".join(map(pattern, phrases)) or "(?!)", re.IGNORECASE)
+    return regex.compile("|".join(map(pattern, phrases)) or "(?!)", regex.V1 | regex.IGNORECASE)
 
 
-def read_banned_words(path: StrPath, encoding: str) -> re.Pattern[str]:
+def read_banned_words(path: StrPath, encoding: str) -> Pattern:
     return whole_words([line.strip() for line in read_lines(path, encoding) if line.strip()])
 
 
@@ -36,7 +39,7 @@ def read_banned_words(path: StrPath, encoding: str) -> re.Pattern[str]:
 class BannedWords:
     """Takes a banned word back once it is complete, and bans its first token in that place."""
 
-    pattern: re.Pattern[str]
+    pattern: Pattern
     sentence: Sentence
 
     def steer(self, tokens: Sequence[int], bans: Bans | None) -> Steering | None:
@@ -45,8 +48,12 @@ class BannedWords:
             if match.end() == len(text) and not self.sentence.is_finished(tokens):
                 break  # the word may go on
             start = self._first_token(tokens, text[: match.start()].rstrip())
-            if (ban := (tuple(tokens[:start]), tokens[start])) not in bans:  # else it is forced
-                return Steering(take_back=len(tokens) - start, state=bans | {ban})
+            # A token that is there despite its ban was forced, so the next one has to give way.
+            for place in range(start, len(tokens)):
+                if len(self.sentence.decode(tokens[:place])) >= match.end():
+                    break
+                if (ban := (tuple(tokens[:place]), tokens[place])) not in bans:
+                    return Steering(take_back=len(tokens) - place, state=bans | {ban})
         return Steering(mask=[token for before, token in bans if before == tuple(tokens)])
 
     def _first_token(self, tokens: Sequence[int], before: str) -> int:
@@ -60,7 +67,7 @@ class Glossary:
     """A file of `source term<TAB>target term` lines."""
 
     def __init__(self, path: StrPath, encoding: str) -> None:
-        self._entries: list[tuple[str, re.Pattern[str], str]] = []
+        self._entries: list[tuple[str, Pattern, str]] = []
         for number, line in enumerate(read_lines(path, encoding), 1):
             fields = [" ".join(field.split()) for field in line.strip().split("\t")]
             if len(fields) == 2:

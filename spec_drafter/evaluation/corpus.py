@@ -23,10 +23,10 @@ class Corpus:
         cls, path: StrPath | None, references: References | None, encoding: str
     ) -> "Corpus":
         """Without `path`, the sources that M2 files and named test sets bring."""
-        if path is not None:
+        if references is not None and references.sources:  # read from `path`, which may be a pipe
+            name, texts = str(path or references.name), references.sources
+        elif path is not None:
             name, texts = str(path), read_lines(path, encoding)
-        elif references is not None and references.sources:
-            name, texts = references.name, references.sources
         else:
             raise SpecDrafterError("give --input, --gen-subset, --test-set or an M2 --reference")
         if references is not None:
@@ -54,6 +54,8 @@ class Corpus:
             references = References(name, [texts])
         if references is not None:
             references.require_count(stem, len(lines))
+            sources = references.sources or [tokenizer.detokenize(line.text) for line in lines]
+            references = replace(references, sources=sources)
         return cls(str(stem), lines, references)
 
     def with_prefixes(self, path: StrPath, encoding: str) -> "Corpus":

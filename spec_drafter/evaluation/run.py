@@ -2,8 +2,8 @@
 
 import json
 import logging
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -19,9 +19,9 @@ from spec_drafter.evaluation.corpus import Corpus
 from spec_drafter.evaluation.records import Record, check_accounting, record, summarize_records
 from spec_drafter.evaluation.run_folder import RUN_FORMAT, RunFolder
 from spec_drafter.evaluation.scoring import Scorer
-from spec_drafter.loading.fingerprint import digest
+from spec_drafter.loading.fingerprint import digest, vocabulary_digest
 from spec_drafter.loading.identity import model_digests, option_digests
-from spec_drafter.options import Options, StrPath
+from spec_drafter.options import Options, StrPath, flag
 from spec_drafter.text.jobs import WHOLE, Job, Shard, claim, windows
 from spec_drafter.text.journal import json_line
 from spec_drafter.text.output import join_lines, open_output, write_json
@@ -43,6 +43,7 @@ class Evaluation:
     baseline: bool = False
     shard: Shard = WHOLE
     command: Sequence[str] = ()
+    selection: Mapping[str, Any] = field(default_factory=dict)  # how the lines were chosen
 
     def run(self, engine: Engine, corpus: Corpus) -> dict[str, Any] | None:
         """The summary, or None while other shards are at work."""
@@ -52,7 +53,7 @@ class Evaluation:
         pipelines = [engine.drafted(), *([engine.plain()] if self.baseline else [])]
         reader = pipelines[0].reader(corpus.name)
         reader.check(corpus.lines)
-        folder = self._claim(corpus)
+        folder = self._claim(corpus, engine)
         if folder.status()["status"] == "complete":
             logger.info(f"{self.folder} is already complete")
             return folder.summary()
@@ -66,7 +67,7 @@ class Evaluation:
                 for lines in windows(job.remaining(corpus.lines, done), turn):
                     job.own.extend(_records(pipelines, lines, reader))
                     bar.update(len(lines))
-            with job.finishing() as last:
+            with job.finishing(len(corpus.lines)) as last:
                 if not last:
                     logger.info("This shard is done; the last one to finish writes the summary")
                     return None
@@ -74,14 +75,15 @@ class Evaluation:
                 folder.set_status("complete")
         return folder.summary()
 
-    def _claim(self, corpus: Corpus) -> RunFolder:
+    def _claim(self, corpus: Corpus, engine: Engine) -> RunFolder:
         folder = RunFolder(self.folder)
-        if not folder.manifest_path.exists() and any(self.folder.glob("[!.]*")):
+        if any(self.folder.glob("[!.]*")) and not folder.manifest_path.exists():
             raise SpecDrafterError(f"{self.folder} is not a run folder; choose a new one")
         identity = {
             "format": RUN_FORMAT,
             "verifier": model_digests(self.verifier),
-            "drafter": {"name": _kind(self.drafter), **model_digests(self.drafter)},
+            "drafter": model_digests(self.drafter),
+            "vocabulary": vocabulary_digest(engine.tokenizer),
             "input": digest([json.dumps(corpus.lines).encode()]),
             "references": corpus.references and digest([repr(_contents(corpus)).encode()]),
             "--metric": sorted(self.metrics),
@@ -93,6 +95,7 @@ class Evaluation:
         }
         details = {
             "command": list(self.command),
+            **{flag(name): value for name, value in self.selection.items()},
             "versions": environment.versions(),
             "hardware": environment.hardware(self.options.device),
         }
@@ -112,13 +115,6 @@ class Evaluation:
         with open_output(self.folder / "output.txt") as file:
             file.write(join_lines(texts))
         write_json(self.folder / "summary.json", summary)
-
-
-def _kind(drafter: StrPath) -> str:
-    """What the digests of a drafter's files don't say."""
-    if not model_digests(drafter):
-        return str(drafter)
-    return "copy,model" if str(drafter).startswith("copy,") else "model"
 
 
 def _contents(corpus: Corpus) -> list[Any]:

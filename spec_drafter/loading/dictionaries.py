@@ -36,14 +36,13 @@ def load_tokenizer(checkpoint: Checkpoint, options: Options) -> FairseqTokenizer
     source = _vocabulary(checkpoint, "encoder", folder, source_lang)
     target = _vocabulary(checkpoint, "decoder", folder, target_lang)
     options = replace(options, source_lang=source_lang, target_lang=target_lang)
-    if options.bpe is None and options.tokenizer is None:
-        beside = checkpoint.path.parent
-        recorded: Settings = {
-            name: beside / Path(value).name if name in SUBWORD_FILES else value
-            for name, value in checkpoint.text.items()
-            if name in SUBWORD_FILES + TEXT_SETTINGS
-        }
-        options = replace(options, **recorded)
+    recorded: Settings = {  # by an export; the user's own --bpe or --tokenizer replaces its kind
+        name: checkpoint.path.with_name(Path(value).name) if name in SUBWORD_FILES else value
+        for name, value in checkpoint.text.items()
+        if name in SUBWORD_FILES + TEXT_SETTINGS
+        and (options.tokenizer if name.startswith(("tokenizer", "moses")) else options.bpe) is None
+    }
+    options = replace(options, **recorded)
     return FairseqTokenizer(source, target, options)
 
 

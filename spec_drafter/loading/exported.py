@@ -25,6 +25,10 @@ _KEPT = re.compile(
 )
 
 
+def decoding_settings(settings: Settings) -> Settings:
+    return {name: value for name, value in sorted(settings.items()) if _KEPT.fullmatch(name)}
+
+
 def is_exported(folder: Path) -> bool:
     config = folder / CONFIG_NAME
     return config.is_file() and isinstance(keys := read_json(config), dict) and _VERSION_KEY in keys
@@ -58,6 +62,6 @@ def write_exported(folder: Path, settings: Settings, weights: Weights, text: Set
         else:
             tied[name] = twin
     (folder / WEIGHTS_NAME).write_bytes(save(stored))
-    kept = {name: value for name, value in sorted(settings.items()) if _KEPT.fullmatch(name)}
+    kept = decoding_settings(settings)
     config = {_VERSION_KEY: EXPORT_FORMAT, "settings": kept, "text": text, "tied": tied}
     write_json(folder / CONFIG_NAME, config)

@@ -9,6 +9,7 @@ from typing import Any
 from spec_drafter.errors import SpecDrafterError
 from spec_drafter.loading.checkpoint import Checkpoint
 from spec_drafter.loading.model import Model
+from spec_drafter.text.tokenizer import Tokenizer
 
 logger = logging.getLogger(__name__)
 
@@ -23,15 +24,18 @@ def digest(parts: Iterable[Any]) -> str:
     return total.hexdigest()
 
 
+def vocabulary_digest(tokenizer: Tokenizer) -> str:
+    symbols = tokenizer.source_symbols, tokenizer.target_symbols
+    return digest([json.dumps([sorted(side.items()) for side in symbols]).encode()])
+
+
 def fingerprint(model: Model) -> dict[str, str]:
     """Stored with drafters, so it must never change. A float16 copy has its original's."""
-    symbols = model.tokenizer.source_symbols, model.tokenizer.target_symbols
-    vocabulary = json.dumps([sorted(side.items()) for side in symbols])
     stacks = model.network.config.encoder, model.network.config.decoder
     weights = (tensor.flatten() for _, tensor in sorted(model.network.state_dict().items()))
     samples = (flat[:: -(-len(flat) // _SAMPLED_WEIGHTS)].half().contiguous() for flat in weights)
     return {
-        "verifier_vocabulary": digest([vocabulary.encode()]),
+        "verifier_vocabulary": vocabulary_digest(model.tokenizer),
         "verifier_shape": " + ".join(f"{s.layers}x{s.width} over {s.vocab_size}" for s in stacks),
         "verifier_weights": digest(sample.numpy() for sample in samples),
     }

@@ -19,16 +19,20 @@ def file_digest(path: StrPath) -> str:
 
 
 def model_digests(name: StrPath) -> dict[str, str]:
-    """The SHA-256 of each file of a model that has been loaded. None for `copy` and the like."""
-    path = Path(str(name).removeprefix("copy,"))
-    if isinstance(name, str) and (str(path) in ("none", "copy") or str(path).startswith("self:")):
-        return {}
+    """The SHA-256 of each file of a model that has been loaded, or the keywords in its name."""
+    if isinstance(name, str) and name.startswith("copy,"):
+        return {"first": "copy", **model_digests(name.removeprefix("copy,"))}
+    if isinstance(name, str) and (name in ("none", "copy") or name.startswith("self:")):
+        return {"name": name}
+    path = Path(name)
     if path.is_file():
         return {path.name: file_digest(path)}
     if not path.is_dir():
         hub = import_extra("huggingface_hub", "hf")
         path = Path(hub.try_to_load_from_cache(path.as_posix(), "config.json")).parent
-    files = sorted({file for pattern in _MODEL_FILES for file in path.glob(pattern)})
+    files = sorted(
+        {file for pattern in _MODEL_FILES + SUBWORD_FILES for file in path.glob(pattern)}
+    )
     return {file.name: file_digest(file) for file in files}
 
 

@@ -37,10 +37,14 @@ def rename(weights: Weights, replacements: dict[str, str]) -> Weights:
     return renamed
 
 
+def only_weights(state: Weights) -> Weights:
+    """Without fairseq's version numbers and placeholders, which can hold any value."""
+    return {name: tensor for name, tensor in state.items() if not _NOT_WEIGHTS.search(name)}
+
+
 def from_fairseq(weights: Weights) -> Weights:
     """Reads the names of any fairseq version."""
-    weights = {name: tensor for name, tensor in weights.items() if not _NOT_WEIGHTS.search(name)}
-    return fuse_projections(split_projections(rename(weights, _OLD_NAMES)))
+    return fuse_projections(split_projections(rename(only_weights(weights), _OLD_NAMES)))
 
 
 def split_projections(weights: Weights) -> Weights:

@@ -68,7 +68,7 @@ class Job:
             raise SpecDrafterError(f"{path}: another process is working on this") from error
         with lock:
             self.own.mend()
-            yield sum(1 for _ in self.own)
+            yield len(self.own)
 
     def remaining(self, items: Iterable[Item], done: int) -> Iterator[Item]:
         start = self._shard.number + done * self._shard.count
@@ -78,12 +78,10 @@ class Job:
         return len(range(self._shard.number, total, self._shard.count))
 
     @contextmanager
-    def finishing(self) -> Iterator[bool]:
-        """Mark this shard as complete, and tell whether all are. Workers take turns inside."""
+    def finishing(self, total: int) -> Iterator[bool]:
+        """Tells whether all `total` items are done. Workers take turns inside."""
         with FileLock(self._merging):
-            marks = [j.path.with_name(f".{j.path.name}.complete") for j in self.journals]
-            marks[self._shard.number].touch()
-            yield all(mark.exists() for mark in marks)
+            yield sum(len(journal) for journal in self.journals) == total
 
     def records(self) -> Iterator[Any]:
         """In the order of the items, up to the first that is missing."""

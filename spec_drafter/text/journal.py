@@ -25,6 +25,9 @@ class Journal:
                     f"{self.path}, line {number}: damaged; delete it and the lines after it"
                 ) from error
 
+    def __len__(self) -> int:
+        return sum(1 for _ in self._whole_lines())
+
     def _whole_lines(self) -> Iterator[bytes]:
         if self.path.exists():
             with self.path.open("rb") as file:

@@ -70,7 +70,9 @@ class FairseqTokenizer:
         return [Moses(as_source), *self._codecs[1:]]
 
     def decode(self, tokens: Sequence[int]) -> str:
-        text = self.target.decode(tokens)
+        return self.detokenize(self.target.decode(tokens))
+
+    def detokenize(self, text: str) -> str:
         for codec in self._output_codecs:
             text = codec.decode(text)
         return text

@@ -102,7 +102,7 @@ class Distiller:
                         break
                     job.own.extend(row.tokens for row in self.pipeline.decode(window, bar.update))
                     done += len(window)
-        with job.finishing() as last:
+        with job.finishing(done if shard.count == 1 else len(distinct)) as last:
             if not last:
                 logger.info("This shard is done; the last one to finish writes the data-bin")
                 return None

@@ -11,13 +11,14 @@ from spec_drafter.errors import SpecDrafterError
 from spec_drafter.loading.attached import ATTACHED
 from spec_drafter.loading.checkpoint import Checkpoint, Settings, Weights
 from spec_drafter.loading.dictionaries import load_tokenizer, shares_vocabulary
-from spec_drafter.loading.exported import write_exported
+from spec_drafter.loading.exported import decoding_settings, write_exported
 from spec_drafter.loading.fairseq_config import BLOCK_ARCHITECTURES
 from spec_drafter.loading.fairseq_models import load_block_network, load_transformer
 from spec_drafter.loading.fingerprint import check_verifier, fingerprint
 from spec_drafter.loading.hf_models import fetch_hf_model
 from spec_drafter.loading.names import is_checkpoint, load_model, open_checkpoint
-from spec_drafter.options import SUBWORD_FILES, TEXT_SETTINGS, Options, StrPath
+from spec_drafter.loading.weights import only_weights
+from spec_drafter.options import SUBWORD_FILES, TEXT_SETTINGS, Options, StrPath, flag
 from spec_drafter.text.output import new_folder
 from spec_drafter.text.tokenizer import FairseqTokenizer
 
@@ -49,8 +50,8 @@ def _export_fairseq(
     names: Sequence[StrPath], folder: Path, options: Options, half: bool, verifier: StrPath | None
 ) -> None:
     first = open_checkpoint(names[0])
-    others = (open_checkpoint(name).weights for name in names[1:])
-    checkpoint = replace(first, weights=_average(names, first.weights, others, half))
+    others = (_alike(first, open_checkpoint(name), options) for name in names[1:])
+    checkpoint = replace(first, weights=_average(names, only_weights(first.weights), others, half))
     settings, arch = dict(checkpoint.settings), checkpoint.settings.get("arch")
     text: Settings = {}
     if arch != ATTACHED:  # which has no symbols of its own, and reads its verifier's
@@ -62,6 +63,19 @@ def _export_fairseq(
     if verifier is not None:
         settings |= _fingerprint_for(checkpoint, verifier, options)
     write_exported(folder, settings, checkpoint.weights, text)
+
+
+def _alike(first: Checkpoint, other: Checkpoint, options: Options) -> Weights:
+    """The weights of `other`, if an average with those of `first` means anything."""
+    ours, theirs = decoding_settings(first.settings), decoding_settings(other.settings)
+    for name in sorted(ours.keys() | theirs.keys()):
+        if (ours.get(name) or None) != (theirs.get(name) or None):
+            raise SpecDrafterError(f"{other.path} and {first.path} differ in {flag(name)}")
+    if ours.get("arch") != ATTACHED and not shares_vocabulary(
+        other, load_tokenizer(first, options), options
+    ):
+        raise SpecDrafterError(f"{other.path} and {first.path} differ in their vocabulary")
+    return only_weights(other.weights)
 
 
 def _average(

@@ -12,6 +12,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from spec_drafter.decoding.assembly import Engine
+from spec_drafter.decoding.hypothesis import Rows
 from spec_drafter.errors import SpecDrafterError
 from spec_drafter.loading.exported import CONFIG_NAME, WEIGHTS_NAME
 from spec_drafter.loading.identity import SPEED_ONLY, file_digest, model_digests, option_digests
@@ -62,7 +63,8 @@ class Fit:
         ):
             raise SpecDrafterError(f"{self.output} already exists; choose a new folder")
         distiller = Distiller(self.verifier, "none", self._distilling_options())
-        train, held_out = self._split(distiller)
+        sources = self._sources(distiller)
+        train, held_out = self._split(list(sources))
         claim(self.output / "fit.json", self._identity())
         report = self.output / "report.json"
         if report.exists():
@@ -75,8 +77,9 @@ class Fit:
         with lock:
             plan = self.work / "plan.json"
             if not plan.exists():
-                write_json(plan, self._prepare(distiller, train, held_out))
-            del distiller
+                splits = ([sources[line] for line in lines] for lines in (train, held_out))
+                write_json(plan, self._prepare(distiller, *splits))
+            del distiller, sources, train
             if not (self.output / CONFIG_NAME).exists():
                 self._train(read_json(plan)["training_seconds"])
             write_json(report, {"format": FIT_FORMAT, **read_json(plan), **self._measure(held_out)})
@@ -96,29 +99,31 @@ class Fit:
             **option_digests(self.options, SPEED_ONLY),
         }
 
-    def _split(self, distiller: Distiller) -> tuple[list[str], list[str]]:
-        """Shuffled, so that what there is time to distil is a fair sample."""
+    def _sources(self, distiller: Distiller) -> dict[str, list[int]]:
+        """The tokens of each distinct line that has any."""
         lines = read_lines(self.input, self.options.encoding)
-        sources = distiller.pipeline.encode(lines, str(self.input))
-        usable = (line.strip() for line, source in zip(lines, sources, strict=True) if source)
-        if not (distinct := list(dict.fromkeys(usable))):
+        pairs = zip(lines, distiller.pipeline.encode(lines, str(self.input)), strict=True)
+        if not (sources := {line.strip(): source for line, source in pairs if source}):
             raise SpecDrafterError(f"{self.input}: no text to distil")
+        return sources
+
+    def _split(self, distinct: list[str]) -> tuple[list[str], list[str]]:
+        """Shuffled, so that what there is time to distil is a fair sample."""
         random.Random(0).shuffle(distinct)
         train, held_out = hold_out(distinct, self.input)
         return train + held_out[_MOST_HELD_OUT:], held_out[:_MOST_HELD_OUT]
 
-    def _prepare(
-        self, distiller: Distiller, train: list[str], held_out: list[str]
-    ) -> dict[str, Any]:
+    def _prepare(self, distiller: Distiller, train: Rows, held_out: Rows) -> dict[str, Any]:
         """Distil, and cache the verifier's states. Returns what that leaves for training."""
         started, seconds = monotonic(), 60 * self.minutes
         logger.info(f"1/3 Distilling, for up to {DISTILLING_SHARE * self.minutes:.3g} minutes")
-        sources = [distiller.pipeline.encode(lines, str(self.input)) for lines in (train, held_out)]
         # Once states are being cached, more sentences would make that start again.
         is_settled = any(self.work.glob("data/train.*.idx"))
         deadline = started + (0 if is_settled else DISTILLING_SHARE * seconds)
-        distilled = distiller.write(sources[0], sources[1], self.work / "data", deadline=deadline)
+        distilled = distiller.write(train, held_out, self.work / "data", deadline=deadline)
         assert distilled is not None
+        if len(distilled.train) < len(train):
+            logger.info(f"    There was time for {len(distilled.train)} of {len(train)} lines")
         if self._states() == "cache":
             verifier = FrozenVerifier(load_model(self.verifier, self.options))
             StateCache(

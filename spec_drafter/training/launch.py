@@ -22,9 +22,15 @@ RECIPE = """
     --lr-scheduler timed --warmup-updates 60 --weight-decay 0.05 --clip-norm 1
     --best-checkpoint-metric accepted_tokens --maximize-best-checkpoint-metric
     --keep-interval-updates 1 --no-epoch-checkpoints --distributed-world-size 1
-    --num-workers 0 --seed 1 --log-format json --log-interval 10
+    --required-batch-size-multiple 1 --num-workers 0 --seed 1 --log-format json --log-interval 10
 """
 MUON, ADAM = "--optimizer muon --lr 4e-3", "--optimizer adam --adam-betas (0.9,0.98) --lr 2e-3"
+# It ends at its next line of output if this process is killed. Logging would ignore the error.
+_TRAINER = """
+import signal, fairseq_cli.train
+signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+fairseq_cli.train.cli_main()
+"""
 _RECORD = re.compile(r"\| (train_inner|valid) \| (\{.*\})$")
 _CPU_TUNING = {
     "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "16384",  # or it compiles again for each shape of batch
@@ -52,13 +58,16 @@ def train_attached(
         ),
         *("--save-interval-updates", 500, "--skip-invalid-size-inputs-valid-test"),
         *(["--block-size", options.block_size] if options.fixed_block_size else []),
-        *(["--cpu"] if on_cpu else ["--device-id", options.device.partition(":")[2] or 0]),
+        *(["--cpu"] if on_cpu else []),
     ]
     environment = _CPU_TUNING | dict(os.environ) | {"PYTHONUNBUFFERED": "1"}
     if options.threads is not None:
         environment["OMP_NUM_THREADS"] = str(options.threads)
+    if number := options.device.partition(":")[2]:  # one worker always takes the first GPU
+        visible = environment.get("CUDA_VISIBLE_DEVICES")
+        environment["CUDA_VISIBLE_DEVICES"] = visible.split(",")[int(number)] if visible else number
     log = work / "train.log"
-    command = [sys.executable, "-m", "fairseq_cli.train", *map(str, arguments)]
+    command = [sys.executable, "-c", _TRAINER, *map(str, arguments)]
     with subprocess.Popen(
         command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
     ) as process:
@@ -73,7 +82,7 @@ def train_attached(
 
 
 def _follow(process: "subprocess.Popen[bytes]", log: Path, seconds: float) -> str:
-    """Copy the output to `log`, and return its last line. A broken pipe ends the trainer."""
+    """Copy the output to `log`, and return its last line."""
     assert process.stdout is not None
     line, started = "", monotonic()
     layout = "{l_bar}{bar}| {elapsed}{postfix}"

@@ -29,6 +29,7 @@ from spec_drafter.loading.names import is_checkpoint, load_model, open_checkpoin
 from spec_drafter.options import Options, StrPath
 from spec_drafter.text.tokenizer import FairseqTokenizer
 
+SAMPLED_COPY = 16  # tokens: sampling holds several distributions for each, and seldom keeps more
 LONG_MATCH = 2  # in `copy,D`, the matching tokens from which copying is preferred to D
 
 
@@ -44,6 +45,7 @@ def load_drafter(name: StrPath, verifier: Model, backend: Backend, options: Opti
         return NoDrafter(backend.device)
     if name == "copy" or name.startswith("copy,"):
         as_output = SourceAsOutput(verifier, options.source_prefix)
+        size = size or (SAMPLED_COPY if options.sampling else None)
         if name == "copy":
             return CopyDrafter(as_output, size)
         second = load_drafter(name.removeprefix("copy,"), verifier, backend, options)

@@ -66,6 +66,9 @@ def points(config: dict[str, Any]) -> list[Point]:
         raise SpecDrafterError(f"a sweep has folder, evaluate and grid, but no {unknown[0]}")
     if not config.get("folder"):
         raise SpecDrafterError("a sweep needs a folder")
+    for section in ("evaluate", "grid"):
+        if not isinstance(config.get(section) or {}, dict):
+            raise SpecDrafterError(f"{section} must have lines of the form 'flag: value'")
     grid = {
         name: values if isinstance(values, list) else [values]
         for name, values in (config.get("grid") or {}).items()
@@ -75,7 +78,7 @@ def points(config: dict[str, Any]) -> list[Point]:
         varied = dict(zip(grid, values, strict=True))
         settings = (config.get("evaluate") or {}) | varied
         arguments = [part for name in sorted(settings) for part in _flags(name, settings[name])]
-        found[tuple(arguments)] = Point(varied, arguments, Path(config["folder"]))
+        found[tuple(arguments)] = Point(varied, arguments, Path(str(config["folder"])))
     if not found:
         raise SpecDrafterError("the grid has an empty list, and so no points")
     return list(found.values())

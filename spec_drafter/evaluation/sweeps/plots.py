@@ -1,6 +1,7 @@
 """A sweep's plots, as SVG."""
 
 import io
+import textwrap
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -53,7 +54,7 @@ def _label(point: Point, results: Results, without: str = "") -> str:
     names = [
         n for n in point.varied if n != without and len({str(p.varied[n]) for p, _ in results}) > 1
     ]
-    parts = [f"{n} {str(point.varied[n])[-40:]}" for n in names if point.varied[n] is not None]
+    parts = [f"{n} {point.varied[n]!s}" for n in names if point.varied[n] is not None]
     return ", ".join(parts) or "default"
 
 
@@ -68,7 +69,12 @@ def _series(results: Results) -> dict[str, list[tuple[Point, Summary]]]:
 def _legend(figure: Figure, axes: Axes) -> None:
     handles, labels = axes.get_legend_handles_labels()
     if len(labels) > 1:
-        figure.legend(handles, labels, loc="outside right upper", frameon=False)
+        figure.legend(
+            handles,
+            [textwrap.fill(label, 40) for label in labels],
+            loc="outside right upper",
+            frameon=False,
+        )
 
 
 def _by_block_size(figure: Figure, results: Results) -> bool:
