@@ -150,6 +150,15 @@ def test_any_block_size_up_to_the_trained_one_decodes(drafter):
         spec_drafter.load(VERIFIER, drafter, block_size=5)
 
 
+def test_it_drafts_in_int8(drafter):
+    plain, drafted = (
+        spec_drafter.load(VERIFIER, d, dtype="int8", block_size=4) for d in (None, drafter)
+    )
+    result = drafted.generate(lines_of(TEST_INPUT))
+    assert result.texts == plain.generate(lines_of(TEST_INPUT)).texts
+    assert result.statistics.avg_accepted_tokens > 1.5
+
+
 def test_the_checkpoint_holds_nothing_of_the_verifier(drafter):
     shapes = {tensor.shape for tensor in read(drafter)["model"].values()}
     assert not shapes & {

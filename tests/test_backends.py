@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import spec_drafter
-from spec_drafter.backends import select_backend, static, tracing
+from spec_drafter.backends import onnx_operators, select_backend, static, tracing
 from spec_drafter.decoding import sizing
 from spec_drafter.decoding.drafters.base import Draft
 from spec_drafter.decoding.verifier import Verifier
@@ -56,6 +56,14 @@ def test_int8_is_near_float32_and_the_same_on_both_backends(model):
 @pytest.mark.parametrize("dtype", ["float32", "int8"])
 def test_no_bit_of_a_tokens_logits_depends_on_the_draft_beside_it(model, step, dtype):
     assert torch.equal(logits(model, step, dtype=dtype), logits(model, 1, dtype=dtype))
+
+
+def test_int8_on_a_processor_without_vnni_gives_the_same_logits(monkeypatch):
+    results = []
+    for overflow in (True, onnx_operators.signed_weights_overflow()):
+        monkeypatch.setattr(onnx_operators, "signed_weights_overflow", lambda o=overflow: o)
+        results.append(logits(VERIFIER, dtype="int8"))
+    assert torch.equal(*results)
 
 
 def test_int8_drafting_gives_int8_greedy_output():

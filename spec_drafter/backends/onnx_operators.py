@@ -3,11 +3,13 @@
 Its own translations transpose weights, rescale the whole cache, and compute shapes at run time.
 """
 
+import platform
 from collections.abc import Callable
 from typing import Any
 
 import torch
 import torch.nn.functional as F
+from onnx import TensorProto
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
@@ -46,13 +48,23 @@ def _linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return product if bias is None else product + bias
 
 
+def signed_weights_overflow() -> bool:
+    """Without VNNI, x86 adds pairs of unsigned-by-signed products in 16 bits."""
+    return platform.machine().lower() in ("x86_64", "amd64") and not torch.cpu._is_vnni_supported()
+
+
 def _int8_product(x: Tensor, weight: Tensor, scales: Tensor) -> Tensor:
     def emit(graph: Any, x: Node, weight: Node, scales: Node) -> Node:
         peaks = graph.op("ReduceMax", graph.op("Abs", x), _constant(graph, [-1]))
         peaks = graph.op("Max", peaks, _constant(graph, SMALLEST_SCALE))
         step, zero = _constant(graph, 1 / INT8_PEAK), _constant(graph, 128, torch.uint8)
         rows = graph.op("QuantizeLinear", graph.op("Div", x, peaks), step, zero)
-        inputs = rows, weight, _constant(graph, 1.0), scales, zero
+        inputs = [rows, weight, _constant(graph, 1.0), scales, zero]
+        if signed_weights_overflow():
+            wide = graph.op("Cast", weight, to_i=TensorProto.INT32)
+            shifted = graph.op("Add", wide, _constant(graph, 128, torch.int32))
+            inputs[1] = graph.op("Cast", shifted, to_i=TensorProto.UINT8)
+            inputs.append(zero)
         return graph.op("Mul", _runtime_op(graph, "MatMulIntegerToFloat", x, *inputs), peaks)
 
     return _Operator.apply(int8_product, emit, x, weight, scales)

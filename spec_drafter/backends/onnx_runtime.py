@@ -53,8 +53,6 @@ class _Graph:
         settings.enable_mem_pattern = False  # shapes change from call to call
         # Graphs take turns, and each has its own threads: idle ones must not spin.
         settings.add_session_config_entry("session.force_spinning_stop", "1")
-        # Without VNNI instructions, the faster int8 kernel can overflow.
-        settings.add_session_config_entry("session.x64quantprecision", "1")
         arrays = [tensor.detach().contiguous().numpy() for tensor in constants.values()]
         values = [onnxruntime.OrtValue.ortvalue_from_numpy(array) for array in arrays]
         settings.add_external_initializers(list(constants), values)

@@ -18,7 +18,7 @@ from google.protobuf.message import DecodeError
 from platformdirs import user_cache_path
 from torch import Tensor, nn
 
-from spec_drafter.backends.onnx_operators import Translating
+from spec_drafter.backends import onnx_operators
 from spec_drafter.errors import SpecDrafterError
 from spec_drafter.nn.trees import leaves, map_leaves
 from spec_drafter.text.output import open_output
@@ -33,7 +33,8 @@ def cached_graph(
     """The graph's inputs are `input0`, ... and the weights; it writes `input3` as `new_input3`."""
     shapes = {key: (str(tensor.dtype), tensor.shape) for key, tensor in weights.items()}
     kinds = [(str(tensor.dtype), tensor.dim()) for tensor in leaves(inputs)]
-    key = json.dumps([name, shapes, kinds, torch.__version__, _source_digest()])
+    overflow = onnx_operators.signed_weights_overflow()
+    key = json.dumps([name, shapes, kinds, torch.__version__, _source_digest(), overflow])
     folder = Path(os.environ.get(CACHE_VARIABLE) or user_cache_path("spec-drafter"))
     path = folder / f"{_digest(key.encode())}.graph"
     with suppress(OSError, ValueError, DecodeError):
@@ -72,7 +73,7 @@ class _Flat(nn.Module):
         function, template = self._call
         remaining = iter(tensors)  # the weights come last, and the function finds them by itself
         inputs = map_leaves(lambda _: next(remaining), template)
-        with Translating() as translating:
+        with onnx_operators.Translating() as translating:
             outputs = leaves([function(*inputs)])
         numbers = {tensor: number for number, tensor in enumerate(leaves(inputs))}
         self.names = [f"output{number}" for number in range(len(outputs))]
