@@ -10,19 +10,21 @@ system. The unique-suffix rule of Sun et al. 2021 is replayed beside it.
 import argparse
 import sys
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from transformers import AutoTokenizer
 
-from spec_drafter.decoding.drafters.copy import CopyDrafter, CopyDrafting
+from spec_drafter.decoding.drafters.copy import CopyDrafter, CopyDrafting, alike_tokens
 from spec_drafter.decoding.hypothesis import shared_length
 from spec_drafter.text.lines import read_lines
 
 Propose = Callable[[list[int]], list[int]]  # the output so far -> a draft
 
 
-def copy_rule(source: list[int]) -> Propose:
-    drafting = CopyDrafting(CopyDrafter(list, None), [source], sys.maxsize, torch.device("cpu"))
+def copy_rule(alike: dict[int, int], source: list[int]) -> Propose:
+    drafter = CopyDrafter(list, None, alike=alike)
+    drafting = CopyDrafting(drafter, [source], sys.maxsize, torch.device("cpu"))
     return lambda output: drafting.propose([output], None).tokens[0].tolist()
 
 
@@ -63,6 +65,7 @@ def main() -> None:
         return tokenizer([line.strip() for line in read_lines(path)])["input_ids"]
 
     sources = encode(args.source)
+    alike = alike_tokens({token: symbol for symbol, token in tokenizer.get_vocab().items()})
     print("| Output | Lines edited | `copy` | Unique suffix |\n|---|---|---|---|")
     for path in args.outputs:
         pairs = list(zip(sources, encode(path), strict=True))
@@ -70,7 +73,7 @@ def main() -> None:
         edited = sum(source != output for source, output in pairs) / len(pairs)
         ours, theirs = (
             tokens / sum(iterations(rule(source), output) for source, output in pairs)
-            for rule in (copy_rule, unique_suffix_rule)
+            for rule in (partial(copy_rule, alike), unique_suffix_rule)
         )
         print(f"| {path} | {edited:.0%} | {ours:.2f} | {theirs:.2f} |")
 

@@ -3,7 +3,8 @@
 
     python benchmarks/versus_transformers.py MODEL INPUT --drafters copy copy@8 self:3
 
-`DRAFTER@K` sets a block size. Speed is relative to spec-drafter's own greedy decoding at the same
+`DRAFTER@K` sets a block size, or `auto`; without one, it is the drafter's own.
+ Speed is relative to spec-drafter's own greedy decoding at the same
 batch size. The exit code is 1 if any line differs from transformers' greedy output.
 """
 
@@ -49,7 +50,7 @@ def run(
     generator = spec_drafter.load(
         args.model,
         drafter,
-        block_size=int(block_size) if block_size else None,
+        block_size=int(block_size) if block_size.isdecimal() else block_size or None,
         batch_size=batch_size,
         source_prefix=args.source_prefix,
         max_len=args.max_len,

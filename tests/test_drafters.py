@@ -12,7 +12,7 @@ from spec_drafter import SpecDrafterError
 from spec_drafter.decoding.drafters.alignment import Alignment
 from spec_drafter.decoding.drafters.autoregressive import EarlyExitDrafter, SmallModelDrafter
 from spec_drafter.decoding.drafters.base import NoDrafter
-from spec_drafter.decoding.drafters.copy import CopyDrafter, SourceAsOutput
+from spec_drafter.decoding.drafters.copy import CopyDrafter, SourceAsOutput, alike_tokens
 from spec_drafter.decoding.drafters.fallback import FallbackDrafter
 from spec_drafter.decoding.hypothesis import NO_TOKEN
 from spec_drafter.decoding.verifier import Verifier
@@ -70,12 +70,18 @@ def test_copying_realigns_after_an_edit(output, next_word):
     assert words[alignment.cursor] == next_word
 
 
-def test_a_distant_match_is_trusted_from_its_second_token():
+def test_a_distant_match_is_dropped_unless_its_next_token_matches_too():
     alignment = Alignment(range(500))
-    alignment.follow([0, 1, 400])
-    assert (alignment.cursor, alignment.match_length) == (3, 0)
-    alignment.follow([0, 1, 400, 401])
-    assert (alignment.cursor, alignment.match_length) == (402, 2)
+    for output, cursor in (([0, 1, 400], 401), ([0, 1, 400, 401], 402), ([0, 1, 400, 3], 4)):
+        alignment.follow(output)
+        assert alignment.cursor == cursor
+
+
+def test_a_word_matches_in_another_case_or_without_its_space():
+    symbols = dict(enumerate(["Ġa", "Ġb", "Ġpolice", "Ġsaid", "</s>", "Police"]))
+    alignment = Alignment([0, 1, 2, 3, 4], alike_tokens(symbols))
+    alignment.follow([5])
+    assert symbols[alignment.cursor] == "Ġsaid"
 
 
 @given(st.lists(st.integers(3, 5)), st.data())

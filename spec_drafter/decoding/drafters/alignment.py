@@ -1,6 +1,6 @@
 """Where in the source an output has got to."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -9,18 +9,25 @@ SUBSTITUTION = 1.0
 INSERTION = 1.05
 JUMP = 0.2  # to an equal token elsewhere in the source, plus the next for how far that is
 JUMP_PER_LOG_DISTANCE = 0.2
+# Tuned on summaries of news text that is in no test set.
+BACKWARD_JUMP = 0.1
+LONG_SOURCE = 30  # tokens; beyond it, a distance counts relative to the source's length
 
 
 class Alignment:
     """Follows an output through the source, token by token, by the cheapest series of edits.
 
     Each source position has the cost of the best explanation of the output that ends there, and the
-    cursor is the cheapest. A match near the cursor is followed at once. A distant one costs more
-    than a substitution, so it wins only when the next token matches there too.
+    cursor is the cheapest. A match near the cursor is preferred. A distant one costs almost as much
+    as a substitution, so it is dropped unless the next token matches there too.
     """
 
-    def __init__(self, source: Sequence[int]) -> None:
-        self._source = np.array(source)
+    def __init__(self, source: Sequence[int], alike: Mapping[int, int] | None = None) -> None:
+        """Tokens that `alike` maps to the same one match each other."""
+        self._alike = alike or {}
+        self._source = np.array([self._alike.get(token, token) for token in source])
+        shrink = np.log(LONG_SOURCE) / np.log(max(len(source), LONG_SOURCE))
+        self._per_log_distance = JUMP_PER_LOG_DISTANCE * shrink
         self._rewind()
 
     def _rewind(self) -> None:
@@ -39,13 +46,14 @@ class Alignment:
         if output[: len(self._output)] != self._output:  # a controller took tokens back
             self._rewind()
         for token in output[len(self._output) :]:
-            self._advance(token)
+            self._advance(self._alike.get(token, token))
         self._output = list(output)
 
     def _advance(self, token: int) -> None:
         matches = self._source[:-1] == token  # the cursor never passes the end of sentence
-        distances = np.abs(np.arange(len(matches)) - self.cursor)
-        jumps = JUMP + JUMP_PER_LOG_DISTANCE * np.log(np.maximum(distances, 1))
+        offsets = np.arange(len(matches)) - self.cursor
+        jumps = JUMP + self._per_log_distance * np.log(np.maximum(np.abs(offsets), 1))
+        jumps += BACKWARD_JUMP * (offsets < 0)
         before = self._costs[:-1]
         stepped = np.where(matches, np.minimum(before, jumps), before + SUBSTITUTION)
         costs = self._costs + INSERTION

@@ -1,6 +1,6 @@
 """Drafting from the source, for tasks whose output is mostly their input."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import torch
 
@@ -12,6 +12,15 @@ from spec_drafter.loading.model import Model
 from spec_drafter.nn.padding import pad_rows, upload
 
 _UNEDITED_MATCH = 40  # an output that is still the source counts as a match this much longer
+
+
+def alike_tokens(symbols: Mapping[int, str]) -> dict[int, int]:
+    """One token for all the spellings of a piece, such as at the start of a sentence and inside."""
+    first: dict[str, int] = {}
+    return {
+        token: first.setdefault(symbol.lstrip("\u2581\u0120").casefold() or symbol, token)
+        for token, symbol in symbols.items()
+    }
 
 
 class SourceAsOutput:
@@ -41,11 +50,13 @@ class CopyDrafter:
         as_output: Callable[[list[int]], list[int]],
         block_size: int | None,
         min_match: int = 0,
+        alike: Mapping[int, int] | None = None,
     ) -> None:
         """With `min_match`, it drafts nothing after a miss until that many tokens match again."""
         self.as_output = as_output
         self.block_size = block_size
         self.min_match = min_match
+        self.alike = alike
 
     def start(self, sources: Rows, verification: Verification) -> "CopyDrafting":
         return CopyDrafting(self, sources, verification.conventions.max_len, verification.device)
@@ -59,7 +70,7 @@ class CopyDrafting:
         self._device = device
         self._max_len = max_len
         self._copies = [drafter.as_output(source) for source in sources]
-        self._alignments = [Alignment(copy) for copy in self._copies]
+        self._alignments = [Alignment(copy, drafter.alike) for copy in self._copies]
 
     def propose(self, outputs: Rows, draw: Draw | None) -> Draft:
         drafts, matches = [], []

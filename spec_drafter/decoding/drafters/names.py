@@ -11,7 +11,7 @@ from spec_drafter.decoding.drafters.autoregressive import (
 )
 from spec_drafter.decoding.drafters.base import Drafter, NoDrafter
 from spec_drafter.decoding.drafters.block import BlockDrafter
-from spec_drafter.decoding.drafters.copy import CopyDrafter, SourceAsOutput
+from spec_drafter.decoding.drafters.copy import CopyDrafter, SourceAsOutput, alike_tokens
 from spec_drafter.decoding.drafters.fallback import FallbackDrafter
 from spec_drafter.decoding.verifier import Verifier
 from spec_drafter.errors import SpecDrafterError
@@ -45,11 +45,12 @@ def load_drafter(name: StrPath, verifier: Model, backend: Backend, options: Opti
         return NoDrafter(backend.device)
     if name == "copy" or name.startswith("copy,"):
         as_output = SourceAsOutput(verifier, options.source_prefix)
+        alike = alike_tokens(verifier.tokenizer.target_symbols)
         size = size or (SAMPLED_COPY if options.sampling else None)
         if name == "copy":
-            return CopyDrafter(as_output, size)
+            return CopyDrafter(as_output, size, alike=alike)
         second = load_drafter(name.removeprefix("copy,"), verifier, backend, options)
-        return FallbackDrafter(CopyDrafter(as_output, size, LONG_MATCH), second)
+        return FallbackDrafter(CopyDrafter(as_output, size, LONG_MATCH, alike), second)
     if not name or ("," in name and not Path(name).exists()):
         raise SpecDrafterError(
             f"--drafter {name!r}: a list is copy and one other, as in copy,self:2"
