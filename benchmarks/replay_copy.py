@@ -57,12 +57,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("source")
     parser.add_argument("outputs", nargs="+")
-    parser.add_argument("--tokenizer", default="google-t5/t5-small", help="one that only adds </s>")
+    parser.add_argument("--tokenizer", default="google-t5/t5-small", help="T5's or BART's")
     args = parser.parse_args()
-    tokenizer = AutoTokenizer.from_pretrained(args.tokenizer)
+    tokenizer = AutoTokenizer.from_pretrained(args.tokenizer, model_max_length=1024)
 
     def encode(path: str) -> list[list[int]]:
-        return tokenizer([line.strip() for line in read_lines(path)])["input_ids"]
+        lines = [line.strip() for line in read_lines(path)]
+        return tokenizer(lines, truncation=True)["input_ids"]
 
     sources = encode(args.source)
     alike = alike_tokens({token: symbol for symbol, token in tokenizer.get_vocab().items()})

@@ -214,7 +214,7 @@ def test_words_match_whole_where_a_script_has_spaces(phrase, text, found):
 def test_a_phrase_that_a_prefix_begins_is_still_banned_and_one_that_it_holds_is_not(tmp_path):
     (tmp_path / "banned").write_text("der Vogel\n")
     generator = spec_drafter.load(VERIFIER, DRAFTER, banned_words=tmp_path / "banned", max_len=30)
-    begun, held = generator.generate([LINES[1]] * 2, prefixes=["der", "der Vogel"]).texts
+    begun, held = generator.generate([LINES[1]] * 2, prefixes=["der", "der Vo@@ gel"]).texts
     assert (begun.split()[0], "der Vogel " in begun, held) == ("der", False, GREEDY[1])
 
 

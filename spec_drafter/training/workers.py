@@ -13,7 +13,7 @@ def allow_cpu_workers() -> None:
         try:
             infer(cfg)
         except ZeroDivisionError:  # by now it has read the rank and the number of workers
-            cfg.distributed_no_spawn = True
+            cfg.distributed_no_spawn, cfg.device_id = True, 0
 
     if not torch.cuda.is_available():
         utils._infer_torch_distributed_launch_init = infer_without_gpus
