@@ -263,6 +263,7 @@ def test_two_workers_equal_one_that_accumulates_two_batches(distilled, tmp_path)
     flags += " --optimizer sgd --lr 0.1 --max-update 3 --cpu --num-workers 0 --max-tokens 300"
     flags += " --disable-validation"
     both = "--user-dir spec_drafter --distributed-backend gloo --ddp-backend legacy_ddp"
+    both += " --distributed-world-size 2"
     arguments = f"-m fairseq_cli.train {distilled} {flags} {both} --save-dir two".split()
     log = command(tmp_path, "torchrun", *two_workers(), *arguments)
     assert "training on 2 devices" in log
