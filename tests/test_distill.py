@@ -68,3 +68,13 @@ def test_another_runs_folder_is_left_alone(cli, tmp_path, flags, cause):
 
 def test_a_users_data_bin_is_not_overwritten(cli, data_bin):
     assert "already holds another data-bin" in cli(*DISTILL, "--output", data_bin)[2]
+
+
+def test_two_workers_write_the_one_worker_data_bin(cli, tmp_path):
+    cli(*DISTILL, "--output", tmp_path / "one")
+    for shard in (1, 0):
+        assert not list(tmp_path.glob("two/*.idx"))
+        cli(*DISTILL, "--output", tmp_path / "two", "--num-shards", 2, "--shard-id", shard)
+    one, two = contents(tmp_path / "one"), contents(tmp_path / "two")
+    names = [name for name in one if name.endswith((".bin", ".idx"))]
+    assert (len(names), [two[name] for name in names]) == (8, [one[name] for name in names])
