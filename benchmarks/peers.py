@@ -100,7 +100,7 @@ def fairseq(work: Workload, args: argparse.Namespace) -> Translate:
     warnings.simplefilter("ignore")
     torch.set_num_threads(args.threads)
     allow_fairseq_checkpoints()
-    overrides = {"data": str(Path(work.model).parent)}
+    overrides = {"data": str(Path(work.model).parent), "source_lang": "en", "target_lang": "de"}
     models, cfg, task = checkpoint_utils.load_model_ensemble_and_task([work.model], overrides)
     models[0].to(args.device).prepare_for_inference_(cfg)
     search = SequenceGenerator(models, task.tgt_dict, beam_size=1, max_len_b=work.max_len)
@@ -129,7 +129,8 @@ def convert_for_ctranslate2(work: Workload, folder: Path) -> None:
         from spec_drafter.training.resuming import allow_fairseq_checkpoints
 
         allow_fairseq_checkpoints()
-        converters.FairseqConverter(work.model, str(Path(work.model).parent)).convert(str(folder))
+        data = str(Path(work.model).parent)
+        converters.FairseqConverter(work.model, data, "en", "de").convert(str(folder))
     else:
         converters.TransformersConverter(work.model).convert(str(folder))
 
