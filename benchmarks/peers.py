@@ -1,6 +1,7 @@
 """Each system that `bench.py` compares, as a function from lines of text to lines of text."""
 
 import argparse
+import sys
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -136,6 +137,8 @@ def convert_for_ctranslate2(work: Workload, folder: Path) -> None:
 
 
 def ctranslate2(work: Workload, args: argparse.Namespace) -> Translate:
+    # It needs no PyTorch, which its converters would import, with a second pool of threads.
+    sys.modules["torch"] = None  # type: ignore[assignment]
     from ctranslate2 import Translator
 
     translator = Translator(

@@ -32,6 +32,7 @@ model:
 
 criterion:
   _name: glat_loss
+  soft_targets: 0.7
 
 dataset:
   max_tokens: 1024

@@ -111,6 +111,11 @@ class Options:
     def fixed_block_size(self) -> int | None:
         return None if self.block_size == "auto" else self.block_size
 
+    @property
+    def is_strict(self) -> bool:
+        """Whether the output is that of greedy decoding, whatever is drafted."""
+        return not self.sampling and (self.beta == 1 or (self.beta is None and self.tau is None))
+
     def __post_init__(self) -> None:
         for name, least in _MINIMA.items():
             if (value := getattr(self, name)) is not None:

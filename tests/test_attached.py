@@ -66,11 +66,8 @@ def test_drafting_with_the_cache_gives_the_training_passes_logits(pairs, data):
         inputs = drafting.inputs([target[:prefix] for target, prefix in rows])
         previous = [[EOS, *target][prefix : prefix + drafter.size] for target, prefix in rows]
         previous = pad_rows(previous, PAD, CPU, drafter.size)
-        states, (memory, candidates), steps = drafter.states(inputs), inputs[3], []
-        for slot in range(drafter.size):
-            view = NETWORK.view(inputs[1][:, -1:] + slot, memory, inputs[4])
-            steps.append(NETWORK.predict(states[:, [slot]], previous[:, [slot]], view, candidates))
-        drafted = torch.cat(steps, dim=1)
+        head = drafter.head(inputs)
+        drafted = torch.cat([head(i, previous[:, [i]]) for i in range(drafter.size)], dim=1)
         for row, (target, prefix) in enumerate(rows):
             slots = min(drafter.size, len(target) - prefix)
             wanted = trained[row, block, :slots]

@@ -48,3 +48,10 @@ def argmax(logits: Tensor) -> Tensor:
     if logits.is_cpu and logits.dtype == torch.float32:
         return torch.from_numpy(logits.numpy().argmax(-1))  # vectorised, unlike PyTorch's
     return logits.argmax(-1)
+
+
+def count_true(mask: Tensor) -> Tensor:
+    """Along the last dimension."""
+    if mask.is_cpu:  # PyTorch's sum would first copy all of it to int64
+        return torch.from_numpy(mask.numpy().sum(-1, dtype="int32"))
+    return mask.sum(-1)

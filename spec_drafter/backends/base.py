@@ -23,10 +23,18 @@ class Backend:
         """Ready `network` for decoding, in place. It can no longer be trained or saved."""
         network.to(self.device, self.dtype).eval().requires_grad_(False)
         if self.int8:
-            replace_linears(network, Int8Linear)
+            replace_linears(network, Int8Linear.of)
         elif self._packs_weights():
             replace_linears(network, PackedLinear.if_faster)
         return network
+
+    def prepare_roughly(self, drafter: ModuleT) -> ModuleT:
+        """Like `prepare`, where no output depends on the network's last digits."""
+        return self.prepare(drafter)
+
+    def screens(self, output_layer: nn.Module) -> bool:
+        """Whether `screening` makes this layer faster."""
+        return False
 
     def compile(self, function: FunctionT, owner: nn.Module, name: str) -> FunctionT:
         """`function` from trees of tensors to a tree of tensors, as fast as this backend runs it.

@@ -1,14 +1,18 @@
 """Faster stand-ins for `nn.Linear` on a CPU."""
 
+import math
 from collections.abc import Callable
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.overrides import wrap_torch_function
 
 # Below this many weights, oneDNN's fixed cost per call outweighs the packing that it saves.
 MIN_PACKED_WEIGHTS = 250_000
 _TYPICAL_ROWS = 8  # a hint for the layout; any number of rows works
+_ROWS_AT_ONCE = 2048  # of a matrix that is quantised, to need little memory
+_WIDEST_HIDDEN = 16  # outputs for each input; a layer with more is over a vocabulary
 INT8_PEAK = 127
 SMALLEST_SCALE = 1e-20  # for a row of zeros
 
@@ -59,14 +63,58 @@ def int8_product(x: Tensor, weight: Tensor, scales: Tensor) -> Tensor:
 class Int8Linear(nn.Module):
     weight: Tensor  # [inputs, outputs]
     scales: Tensor
+    balance: Tensor  # [inputs]
+
+    def __init__(self, linear: nn.Linear, balanced: bool = False) -> None:
+        """`balanced` moves each input's typical weight into the input itself.
+
+        T5's output layer has a few inputs with huge weights, which would take all the precision.
+        """
+        super().__init__()
+        parts = linear.weight.detach().split(_ROWS_AT_ONCE)
+        if balanced:
+            squares = torch.stack([part.square().sum(0) for part in parts]).sum(0)
+            self.register_buffer("balance", squares.sqrt().clamp(min=SMALLEST_SCALE))
+        rounded = [_quantize(part / self.balance if balanced else part) for part in parts]
+        weights, peaks = zip(*rounded, strict=True)
+        self.register_buffer("weight", torch.cat([weight.T for weight in weights], dim=1))
+        self.register_buffer("scales", torch.cat(peaks)[:, 0] / INT8_PEAK**2)
+        self.bias, self.balanced = linear.bias, balanced
+
+    @classmethod
+    def of(cls, linear: nn.Linear) -> nn.Module:
+        return cls(linear, balanced=linear.weight.size(0) > _WIDEST_HIDDEN * linear.weight.size(1))
+
+    def forward(self, x: Tensor) -> Tensor:
+        product = int8_product(x * self.balance if self.balanced else x, self.weight, self.scales)
+        return product if self.bias is None else product + self.bias
+
+
+@wrap_torch_function(lambda *tensors: tensors)
+def blocked_product(x: Tensor, blocks: Tensor, scales: Tensor, bias: Tensor) -> Tensor:
+    weight = (blocks.float() - 128) * scales[..., None]
+    return F.linear(x, weight.flatten(1), bias)
+
+
+class RoughLinear(nn.Module):
+    """For drafters: int8 in one ONNX Runtime operator, which is the fastest way for a few rows."""
+
+    blocks: Tensor  # [outputs, inputs / block, block], in uint8 with its zero at 128
+    scales: Tensor
+    bias: Tensor
 
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()
-        weight, peaks = _quantize(linear.weight.detach())
-        self.register_buffer("weight", weight.T.contiguous())
-        self.register_buffer("scales", peaks[:, 0] / INT8_PEAK**2)
-        self.bias = linear.bias
+        block = math.gcd(linear.weight.size(1), 128)
+        blocks, peaks = _quantize(linear.weight.detach().unflatten(1, (-1, block)))
+        self.register_buffer("blocks", (blocks.int() + 128).to(torch.uint8))
+        self.register_buffer("scales", peaks[..., 0] / INT8_PEAK)
+        bias = torch.zeros(len(blocks)) if linear.bias is None else linear.bias.detach()
+        self.register_buffer("bias", bias)
+
+    @classmethod
+    def if_possible(cls, linear: nn.Linear) -> nn.Module:
+        return cls(linear) if linear.weight.size(1) % 32 == 0 else linear
 
     def forward(self, x: Tensor) -> Tensor:
-        product = int8_product(x, self.weight, self.scales)
-        return product if self.bias is None else product + self.bias
+        return blocked_product(x, self.blocks, self.scales, self.bias)

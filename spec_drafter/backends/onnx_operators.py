@@ -13,7 +13,7 @@ from onnx import TensorProto
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from spec_drafter.backends.linear import INT8_PEAK, SMALLEST_SCALE, int8_product
+from spec_drafter.backends.linear import INT8_PEAK, SMALLEST_SCALE, blocked_product, int8_product
 
 Node = Any  # a value in the exporter's graph
 
@@ -68,6 +68,17 @@ def _int8_product(x: Tensor, weight: Tensor, scales: Tensor) -> Tensor:
         return graph.op("Mul", _runtime_op(graph, "MatMulIntegerToFloat", x, *inputs), peaks)
 
     return _Operator.apply(int8_product, emit, x, weight, scales)
+
+
+def _blocked_product(x: Tensor, blocks: Tensor, scales: Tensor, bias: Tensor) -> Tensor:
+    def emit(graph: Any, x: Node, blocks: Node, scales: Node, bias: Node) -> Node:
+        outputs, count, size = blocks.type().sizes()
+        sizes = {"N_i": outputs, "K_i": count * size, "block_size_i": size, "bits_i": 8}
+        absent = graph.op("prim::Constant").setType(torch._C.OptionalType.ofTensor())
+        inputs = x, blocks, scales, absent, absent, bias
+        return _runtime_op(graph, "MatMulNBits", x, *inputs, **sizes, accuracy_level_i=4)
+
+    return _Operator.apply(blocked_product, emit, x, blocks, scales, bias)
 
 
 def _attention(
@@ -126,6 +137,7 @@ def _index_put(store: Tensor, index: tuple[Tensor, ...], values: Tensor) -> Tens
 _TRANSLATIONS: dict[Any, Callable[..., Tensor]] = {
     F.linear: _linear,
     int8_product: _int8_product,
+    blocked_product: _blocked_product,
     F.scaled_dot_product_attention: _attention,
     F.rms_norm: _rms_norm,
     Tensor.unflatten: _unflatten,

@@ -10,7 +10,9 @@ import onnxruntime
 import torch
 from torch import Tensor, nn
 
-from spec_drafter.backends.base import Backend, FunctionT
+from spec_drafter.backends import screening
+from spec_drafter.backends.base import Backend, FunctionT, ModuleT
+from spec_drafter.backends.linear import RoughLinear, replace_linears
 from spec_drafter.backends.tracing import cached_graph
 from spec_drafter.nn.trees import leaves, map_leaves
 
@@ -18,6 +20,14 @@ from spec_drafter.nn.trees import leaves, map_leaves
 class OnnxBackend(Backend):
     def compile(self, function: FunctionT, owner: nn.Module, name: str) -> FunctionT:
         return cast(FunctionT, _Graph(function, owner, name))
+
+    def prepare_roughly(self, drafter: ModuleT) -> ModuleT:
+        replace_linears(drafter.to(self.dtype), RoughLinear.if_possible)
+        return self.prepare(drafter)
+
+    def screens(self, output_layer: nn.Module) -> bool:
+        is_float = isinstance(output_layer, nn.Linear)
+        return is_float and output_layer.weight.numel() >= screening.MIN_SCREENED_WEIGHTS
 
     def _packs_weights(self) -> bool:
         return False  # the runtime packs them its own way

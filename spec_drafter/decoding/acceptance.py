@@ -7,12 +7,17 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+from spec_drafter.backends import count_true
 from spec_drafter.decoding.drafters.base import Draft, Draw
 from spec_drafter.decoding.hypothesis import NO_TOKEN, Hypothesis
 
 
 class AcceptanceRule(Protocol):
-    def draw_for(self, rows: list[Hypothesis]) -> Draw | None:
+    @property
+    def reach(self) -> float:
+        """How far below the best a logit can be, and still matter."""
+
+    def draw_for(self, rows: list[Hypothesis], device: torch.device) -> Draw | None:
         """How the drafter should choose its tokens, if not greedily."""
 
     def judge(
@@ -27,11 +32,15 @@ class AcceptanceRule(Protocol):
 class Strict:
     """Only the verifier's best token, so the output is that of greedy decoding."""
 
+    @property
+    def reach(self) -> float:
+        return 0.0
+
     def acceptable(self, draft: Tensor, logits: Tensor, best: Tensor) -> Tensor:
         """[B, K]: whether each token of `draft` may stand, if all before it do."""
         return draft == best[:, :-1]
 
-    def draw_for(self, rows: list[Hypothesis]) -> None:
+    def draw_for(self, rows: list[Hypothesis], device: torch.device) -> None:
         return None
 
     def judge(
@@ -53,11 +62,15 @@ class Relaxed(Strict):
     beta: float
     tau: float
 
+    @property
+    def reach(self) -> float:
+        return self.tau
+
     def acceptable(self, draft: Tensor, logits: Tensor, best: Tensor) -> Tensor:
         logits = logits[:, :-1]
         drafted = logits.gather(2, draft.clamp(min=0)[..., None])  # [B, K, 1]
         gap = (logits.gather(2, best[:, :-1, None]) - drafted)[..., 0]
-        rank = (logits > drafted).sum(2)
+        rank = count_true(logits > drafted)
         # A banned token has an infinite gap, which an infinite tau must not let through.
         return (draft != NO_TOKEN) & (rank < self.beta) & (gap <= self.tau) & torch.isfinite(gap)
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from spec_drafter.backends import select_backend
 from spec_drafter.backends.base import Backend
-from spec_drafter.decoding.acceptance import STRICT, AcceptanceRule, greedy_rule
+from spec_drafter.decoding.acceptance import AcceptanceRule, greedy_rule
 from spec_drafter.decoding.drafters.base import NoDrafter
 from spec_drafter.decoding.drafters.block import BlockDrafter
 from spec_drafter.decoding.drafters.names import load_drafter
@@ -37,8 +37,9 @@ class Engine:
             model.conventions, **{k: v for k, v in given.items() if v is not None}
         )
         drafting = load_drafter(drafter, model, backend, options)
-        self.verifier = verifier = Verifier(model.network, conventions, options.max_len, backend)
-        self._decoder = Decoder(verifier, drafting, _rule(options), Sizer(), options.batch_size)
+        rule = _rule(options)
+        self.verifier = Verifier(model.network, conventions, options.max_len, backend, rule.reach)
+        self._decoder = Decoder(self.verifier, drafting, rule, Sizer(), options.batch_size)
         self._decoder.warm_up()
 
     @classmethod
@@ -58,7 +59,7 @@ class Engine:
         if isinstance(decoder.drafter, NoDrafter):
             return self.plain()
         # Under any other rule, the output would depend on how long the calls happened to take.
-        if self._options.block_size == "auto" and decoder.rule is STRICT:
+        if self._options.block_size == "auto" and self._options.is_strict:
             decoder = replace(decoder, sizer=AutoSizer(decoder.verifier.conventions.eos))
         return self._pipeline(decoder)
 

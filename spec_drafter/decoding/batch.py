@@ -2,7 +2,8 @@
 
 from collections import deque
 
-from spec_drafter.decoding.drafters.base import Draft, Drafter, Drafting, Draw
+from spec_drafter.decoding.acceptance import AcceptanceRule
+from spec_drafter.decoding.drafters.base import Draft, Drafter, Drafting
 from spec_drafter.decoding.hypothesis import Hypothesis
 from spec_drafter.decoding.verifier import Verification, Verifier
 
@@ -33,9 +34,10 @@ class Batch:
         else:
             self.verification = self._verifier.start(sources)
 
-    def propose(self, draw: Draw | None) -> Draft:
+    def propose(self, rule: AcceptanceRule) -> Draft:
         if self._drafting is None:
             self._drafting = self._drafter.start(self.verification.sources, self.verification)
+        draw = rule.draw_for(self.rows, self.verification.device)
         return self._drafting.propose([row.tokens for row in self.rows], draw)
 
     def drop_finished(self) -> None:

@@ -52,7 +52,7 @@ class NoRepeatedNgram:
 def constraints(conventions: Conventions, prefix: Sequence[int] = ()) -> list[Controller]:
     """The controllers for one sentence, whose text has to start with `prefix`.
 
-    Single banned tokens and the ban on an empty output need none: `Verification.forbid` applies
+    Single banned tokens and the ban on an empty output need none: `Verification.score` applies
     them without bringing the draft to the host.
     """
     controllers: list[Controller] = []

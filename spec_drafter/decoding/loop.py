@@ -1,6 +1,7 @@
 """Draft, verify, accept, repeat."""
 
 import logging
+import math
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ from spec_drafter.decoding.sizing import Sizer
 from spec_drafter.decoding.steering import BatchPlan, settle
 from spec_drafter.decoding.verifier import Verifier
 from spec_drafter.errors import SpecDrafterError
+from spec_drafter.nn.padding import download
 
 logger = logging.getLogger(__name__)
 
@@ -57,16 +59,12 @@ class Decoder:
         trial = self.sizer.begin(len(rows))
         draft = Draft.empty(len(rows), verification.device)
         if trial.wants_draft:
-            draft = trial.trim(batch.propose(self.rule.draw_for(rows)))
+            draft = trial.trim(batch.propose(self.rule))
         if plan := BatchPlan.of(rows, draft, self.verifier):
             draft = plan.draft
         draft = draft.widened(self.verifier.backend.padded_draft(draft.size))
 
-        logits = verification.score(outputs, draft.tokens)  # [B, K + 1, vocabulary]
-        log_probs = logits.float().log_softmax(-1) if scores else None
-        verification.forbid(outputs, logits)
-        if plan:
-            plan.apply(logits)
+        logits, log_probs = verification.score(outputs, draft.tokens, plan and plan.apply, scores)
         verdicts = self._judge(rows, draft, logits, log_probs)
 
         emitted = []
@@ -90,18 +88,14 @@ class Decoder:
         """Each row's accepted length, the verifier's token after it, the draft, and any scores."""
         best = argmax(logits)  # picks a NaN if there is one
         accepted, own = self.rule.judge(draft, logits, best, rows)
-        peaks = logits.gather(2, best[..., None])[..., 0]
-        # A NaN in any slot would spread through the cache, so it is added to the one that counts.
-        peak = peaks.gather(1, accepted) + peaks.clamp(-1, 1).sum(1, keepdim=True)
-        columns = [peak.double(), accepted, own, draft.tokens]
+        parts = [logits.gather(2, best[..., None]), accepted, own, draft.tokens]
         if log_probs is not None:
             tokens = F.pad(draft.tokens.clamp(min=0), (0, 1)).scatter_(1, accepted, own)
-            columns.append(log_probs.gather(2, tokens[..., None])[..., 0])
+            parts.append(log_probs.gather(2, tokens[..., None]))
         verdicts = []
-        for peak, kept, token, *rest in torch.cat(columns, dim=1).tolist():  # the only wait
-            _require_finite(peak)
-            proposed = [*map(int, rest[: draft.size])]
-            verdicts.append((int(kept), int(token), proposed, rest[draft.size :]))
+        for peaks, (kept,), (token,), proposed, *chances in download(parts):  # the only wait
+            _require_finite(peaks, kept)
+            verdicts.append((kept, token, proposed, chances[0] if chances else []))
         return verdicts
 
     def _halved(self, batch: Batch, waiting: deque[Hypothesis]) -> Batch:
@@ -123,9 +117,7 @@ class Decoder:
         row = Hypothesis([conventions.eos] * 2, tokens=[conventions.start] * 2)
         batch = Batch(self.verifier, self.drafter, 1)
         batch.refill(deque([row]))
-        batch.verification.score(
-            [row.tokens], batch.propose(self.rule.draw_for([row])).tokens[:, :1]
-        )
+        batch.verification.score([row.tokens], batch.propose(self.rule).tokens[:, :1])
 
     def decode(self, sources: Rows, scores: bool = False) -> list[Hypothesis]:
         hypotheses = [Hypothesis(source, index) for index, source in enumerate(sources)]
@@ -133,10 +125,11 @@ class Decoder:
         return hypotheses
 
 
-def _require_finite(best_logit: float) -> None:
-    if best_logit == -torch.inf:
+def _require_finite(best_logits: list[float], slot: int) -> None:
+    if best_logits[slot] == -math.inf:
         raise SpecDrafterError("the constraints and controllers leave no token to emit")
-    if not best_logit < torch.inf:
+    # A NaN in any slot would spread through the cache.
+    if best_logits[slot] == math.inf or any(map(math.isnan, best_logits)):
         raise SpecDrafterError(
             "the verifier's logits are NaN: its weights are damaged, or overflow --dtype"
         )

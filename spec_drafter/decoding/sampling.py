@@ -1,9 +1,10 @@
 """Sampling from exactly the verifier's distribution, whatever is drafted.
 
 p is the verifier's distribution and q the drafter's. A drafter that does not sample is certain of
-its token, and its q is one there and zero elsewhere.
+its token, and its q is one there and zero elsewhere. One that does has a q for a few tokens only.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -12,10 +13,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from spec_drafter.decoding.drafters.base import Draft, Draw
+from spec_drafter.decoding.drafters.base import Dice, Draft, Draw
 from spec_drafter.decoding.hypothesis import NO_TOKEN, Hypothesis
 
 _LIKELY_NUCLEUS = 256  # sorting a whole vocabulary takes longer than the verifier's call
+_DRAFTED_CHOICES = 16  # a drafter's less likely tokens would hardly ever be accepted
 _DRAFTING, _VERIFYING = range(2)
 
 # (p / q [B, K], the mass of max(0, w p - q) at each slot for weights w [B, K], uniform [B, K],
@@ -66,6 +68,10 @@ class Sampling:
     top_p: float | None = None
     verify: Verify = whole_block
 
+    @property
+    def reach(self) -> float:
+        return math.inf
+
     def distribution(self, logits: Tensor) -> Tensor:
         """Temperature, then the best k, then the fewest of those whose mass reaches p."""
         logits = logits.float() / self.temperature
@@ -90,12 +96,12 @@ class Sampling:
             for row in rows
         ]
 
-    def draw_for(self, rows: list[Hypothesis]) -> Draw:
-        streams = self._streams(rows, _DRAFTING)
-
-        def draw(logits: Tensor) -> tuple[Tensor, Tensor]:
-            probs = self.distribution(logits)
-            return _draw(probs, _uniform(streams, 1, logits.device)), probs
+    def draw_for(self, rows: list[Hypothesis], device: torch.device) -> Draw:
+        def draw(size: int, tokens: int) -> Dice:
+            choices = min(tokens, self.top_k or tokens, _DRAFTED_CHOICES)
+            uniform = _uniform(self._streams(rows, _DRAFTING), size, device).float()
+            temperature = uniform.new_full((len(rows), choices), self.temperature)
+            return Dice(uniform, temperature, uniform.new_full((len(rows), 1), self.top_p or 1))
 
         return draw
 
@@ -108,16 +114,20 @@ class Sampling:
             return torch.zeros_like(best), _draw(p[:, 0], uniform)
 
         drafted, tokens = draft.tokens != NO_TOKEN, draft.tokens.clamp(min=0)[..., None]
-        q = draft.distributions(p.size(2))  # zero where nothing is drafted
-        ratios = (p.gather(2, tokens) / q.gather(2, tokens))[..., 0].where(drafted, 0)
+        choices, q = draft.odds or draft.certainty()  # [B, K, M]
+        q = q * drafted[..., None]
+        ratios = p.gather(2, tokens)[..., 0] / (q * (choices == tokens)).sum(2)
+        p_of_choices = p.gather(2, choices)
 
         def excess(w: Tensor) -> Tensor:
-            return (w[..., None] * p[:, :-1]).sub_(q).clamp_(min=0).sum(2)
+            return (w - q.minimum(w[..., None] * p_of_choices).sum(2)).clamp_(min=0)
 
-        accepted, w = self.verify(ratios, excess, uniform[:, 1:], drafted.sum(1, keepdim=True))
+        lengths = drafted.sum(1, keepdim=True)
+        accepted, w = self.verify(ratios.where(drafted, 0), excess, uniform[:, 1:], lengths)
         at = torch.arange(len(p), device=p.device), accepted[:, 0]
-        q_next = q[at[0], at[1].clamp(max=draft.size - 1)] * (accepted < draft.size)
-        residual = (w * p[at] - q_next).clamp_(min=0)
+        after = at[0], at[1].clamp(max=draft.size - 1)
+        q_next = q[after] * (accepted < draft.size)
+        residual = (w * p[at]).scatter_add_(1, choices[after], -q_next).clamp_(min=0)
         # Where p equals q, only rounding can reject, and leaves nothing over.
         residual = residual.where(residual.sum(1, keepdim=True) > 0, p[at])
         return accepted, _draw(residual, uniform[:, :1])

@@ -17,13 +17,15 @@ _FIRST_SENTENCES = 24  # drafts to see before giving up on a drafter
 _PROBE = 3  # drafts in a row, because the first also pays for starting the drafter
 _PRIOR_FREE_TOKENS = 16  # until measured, a call costs as much as this many of its tokens
 _LEVELS = 16  # of confidence; each leaves 0.7 times the doubt of the one before
+_TIMED_PLAIN = 8  # one plain iteration in so many is timed, which a tiny model would feel
 _CLEAR_GAIN = 1.3  # below it, plain iterations are measured now and then
 
 
 class Trial:
     """One iteration, as a sizer sees it."""
 
-    wants_draft = True
+    def __init__(self, wants_draft: bool) -> None:
+        self.wants_draft = wants_draft
 
     def trim(self, draft: Draft) -> Draft:
         return draft
@@ -32,12 +34,14 @@ class Trial:
         pass
 
 
+_UNTIMED_PLAIN = Trial(wants_draft=False)
+
+
 class Sizer:
     """Verifies every draft whole."""
 
     def __init__(self, drafts: bool = True) -> None:
-        self._trial = Trial()
-        self._trial.wants_draft = drafts
+        self._trial = Trial(drafts)
 
     def begin(self, rows: int) -> Trial:
         return self._trial
@@ -102,7 +106,7 @@ class Payoff:
         self.cost = CallCost()
         self.draft_seconds = 0.0
         self._gained = self._spent = 0.0  # both in plain iterations
-        self._drafts = self._drafts_in_a_row = 0
+        self._drafts = self._drafts_in_a_row = self._plain_in_a_row = 0
         self._mean_spent = math.inf
         self._probing_debt = 0.0
 
@@ -114,9 +118,12 @@ class Payoff:
             return self._drafts_in_a_row < 16
         return self._probing_debt <= 0 or 0 < self._drafts_in_a_row < _PROBE
 
-    def observe_plain(self) -> None:
+    def count_plain(self) -> int:
+        """Notes an iteration without a draft. Returns how many there have been in a row."""
+        self._plain_in_a_row = 1 if self._drafts_in_a_row else self._plain_in_a_row + 1
         self._drafts_in_a_row = 0
         self._probing_debt -= PROBING_SHARE
+        return self._plain_in_a_row
 
     def observe_draft(self, rows: int, tokens: int, drafting: float, verifying: float) -> None:
         gained, spent = tokens / rows, (drafting + verifying) / float(self.cost(rows))
@@ -142,12 +149,15 @@ class AutoSizer(Sizer):
         self._payoffs: dict[int, Payoff] = defaultdict(Payoff)
 
     def begin(self, rows: int) -> Trial:
-        return _AutoTrial(self, self._payoffs[(rows - 1).bit_length()], rows)
+        payoff = self._payoffs[(rows - 1).bit_length()]
+        if not (drafts := payoff.wants_draft(rows)) and payoff.count_plain() % _TIMED_PLAIN != 1:
+            return _UNTIMED_PLAIN
+        return _AutoTrial(self, payoff, rows, drafts)
 
 
 class _AutoTrial(Trial):
-    def __init__(self, sizer: AutoSizer, payoff: Payoff, rows: int) -> None:
-        self.wants_draft = payoff.wants_draft(rows)
+    def __init__(self, sizer: AutoSizer, payoff: Payoff, rows: int, drafts: bool) -> None:
+        super().__init__(drafts)
         self._sizer, self._payoff, self._rows = sizer, payoff, rows
         self._started = self._drafted = perf_counter()
         self._size = 0
@@ -176,7 +186,7 @@ class _AutoTrial(Trial):
         with self._sizer.lock:
             self._payoff.cost.observe(self._rows * (1 + self._size), verifying)
             if not self.wants_draft:
-                return self._payoff.observe_plain()
+                return
             self._payoff.observe_draft(self._rows, sum(map(len, emitted)), drafting, verifying)
             # The verifier's own token also judges the first slot that was trimmed away.
             for (tokens, levels), row in zip(self._drafts, emitted, strict=False):

@@ -122,10 +122,9 @@ class BatchPlan:
         tokens = pad_rows([plan.draft for plan in self._plans], NO_TOKEN, device)
         fitted = draft.widened(tokens.size(1)).first(tokens.size(1))
         self.draft = fitted._replace(tokens=tokens)
-        if fitted.probs is not None:  # a forced token is certain
+        if fitted.odds is not None:
             forced = pad_rows([plan.forced for plan in self._plans], 0, device).bool()
-            certain = self.draft._replace(probs=None).distributions(fitted.probs.size(2))
-            self.draft = self.draft._replace(probs=certain.where(forced[..., None], fitted.probs))
+            self.draft = self.draft._replace(odds=self.draft.certainty().where(forced, fitted.odds))
 
     def apply(self, logits: Tensor) -> None:
         """Edit `logits` [B, K + 1, vocabulary] in place."""

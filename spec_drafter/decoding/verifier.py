@@ -1,12 +1,15 @@
 """The user's model, as the loop calls it."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from spec_drafter.backends.base import AsItIs, Backend
+from spec_drafter.backends.screening import Ceilings, Rescorer
 from spec_drafter.decoding.hypothesis import Rows
 from spec_drafter.loading.model import Conventions
 from spec_drafter.nn.cache import Cache, Memory, length_bucket, resized
@@ -14,7 +17,7 @@ from spec_drafter.nn.padding import pad_and_mask, upload
 from spec_drafter.nn.transformer import Transformer
 from spec_drafter.nn.trees import join_rows, keep_rows, map_leaves
 
-Step = Callable[[Tensor, Tensor, Memory, Cache], Tensor]  # a causal decoder's `forward`
+Step = Callable[[Tensor, Tensor, Memory, Cache], Any]  # a causal decoder's `forward`
 
 
 class Verifier:
@@ -26,13 +29,19 @@ class Verifier:
         conventions: Conventions,
         max_len: int | None = None,
         backend: Backend | None = None,
+        reach: float = math.inf,
     ) -> None:
+        """Logits further than `reach` below the best need only be known to be that far down."""
         self.backend = backend or AsItIs.of(network)
         self.config = network.config
         # The start token takes one position.
         self.max_len = min(max_len or conventions.max_len, self.config.decoder.max_positions - 1)
         self.conventions = replace(conventions, max_len=self.max_len)
         network = self.backend.prepare(network)
+        self.reach, self.rescorer = reach, None
+        if reach < math.inf and self.backend.screens(layer := network.decoder.output_projection):
+            self.rescorer = Rescorer(layer)
+            network.decoder.add_module("output_projection", Ceilings(layer))
         self.memorize = self.backend.compile(network.memorize, network, f"encoder {self.config}")
         self.step: Step = self.backend.compile(network.decoder, network.decoder, repr(self.config))
 
@@ -71,17 +80,37 @@ class Verification:
         width = self.verifier.backend.padded_length(max(map(len, self.sources)))
         return min(width, self.verifier.config.encoder.max_positions)
 
-    def score(self, outputs: Rows, draft: Tensor) -> Tensor:
+    def score(
+        self,
+        outputs: Rows,
+        draft: Tensor,
+        edit: Callable[[Tensor], None] | None = None,
+        scores: bool = False,
+    ) -> tuple[Tensor, Tensor | None]:
         """The logits [B, K + 1, vocabulary] for each slot of `draft` [B, K] and for the next one.
 
-        All of each output but its last token must have been fed before.
+        All of each output but its last token must have been fed before. `edit` changes the logits
+        in place. With `scores`, the model's own log-probabilities come second.
         """
-        tokens = self.last_tokens(outputs)
+        tokens, rescorer = self.last_tokens(outputs), self.verifier.rescorer
         if draft.size(1):
             tokens = torch.cat([tokens, draft.clamp(min=0)], dim=1)
-        return self.feed(tokens, [len(output) for output in outputs])
+        logits = self.feed(tokens, [len(output) for output in outputs])
+        if rescorer is not None:
+            logits, states = logits
+            unedited = logits if edit is None else logits.clone()
+        log_probs = None
+        if scores:
+            own = logits if rescorer is None else rescorer.all_logits(states)
+            log_probs = own.float().log_softmax(-1)
+        self._forbid(outputs, logits)
+        if edit is not None:
+            edit(logits)
+        if rescorer is not None:
+            rescorer.settle(logits, unedited, states, tokens[:, 1:], self.verifier.reach)
+        return logits, log_probs
 
-    def forbid(self, outputs: Rows, logits: Tensor) -> None:
+    def _forbid(self, outputs: Rows, logits: Tensor) -> None:
         """The rules that need no controller, and so no draft on the host."""
         for token in self.conventions.banned:
             logits.select(2, token).fill_(-torch.inf)

@@ -15,7 +15,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from spec_drafter.nn.cache import KeysValues, Memory, Past, open_layers, row_index
+from spec_drafter.nn.cache import KeysValues, LayerCache, Memory, Past, open_layers, row_index
 from spec_drafter.nn.config import StackConfig
 from spec_drafter.nn.layers import DecoderLayer, make_norm, normalized
 from spec_drafter.nn.padding import attention_bias, causal_bias, padding_bias
@@ -195,8 +195,8 @@ class AttachedNetwork(nn.Module):
         memory: Memory,
         cache: list[KeysValues],
         size: int,
-    ) -> Tensor:
-        """Cache the context of the newest `tokens` [B, T]; return the states of the next slots."""
+    ) -> list[tuple[Tensor, View]]:
+        """Cache the context of the newest `tokens` [B, T]. Returns what `predict` needs by slot."""
         states = verifier_states[row_index((positions - 1).clamp(min=0))]
         context, heads = self.context(states, tokens, positions), self.config.stack.heads
         layers = zip(
@@ -208,9 +208,16 @@ class AttachedNetwork(nn.Module):
             layer.update(*entries)
         slots = torch.arange(size, device=tokens.device)
         places = positions[:, -1:] + slots
-        return self.slots(context[:, -1:], slots, places, self.view(places, memory, cache))
-
-    def view(self, places: Tensor, memory: Memory, cache: list[KeysValues]) -> View:
-        """For slots at `places` [B, N]. Their keys go behind the context, which replaces them."""
+        # The slots' keys go behind the context, which replaces them later.
         bias = causal_bias(places + 1, cache[0][0].size(2), self.start.dtype)
-        return View(bias, open_layers(cache, places + 1, self.config.stack.heads), memory)
+        pasts = open_layers(cache, places + 1, heads)
+        states = self.slots(context[:, -1:], slots, places, View(bias, pasts, memory))
+
+        each = [1] * size
+        indices = zip(*(part.split(each, dim=1) for part in pasts[0].places), strict=True)
+        return [
+            (state, View(own_bias, [LayerCache(stored, index) for stored in cache], memory))
+            for state, own_bias, index in zip(
+                states.split(each, dim=1), bias.split(each, dim=2), indices, strict=True
+            )
+        ]

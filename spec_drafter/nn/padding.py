@@ -1,6 +1,7 @@
 """Rows of different lengths in one tensor."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,7 +10,18 @@ from torch import Tensor
 
 def upload(rows: Sequence[Sequence[int]], device: torch.device) -> Tensor:
     """Equally long rows as a tensor, without waiting for the device."""
-    return torch.from_numpy(np.array(rows, dtype=np.int64)).to(device, non_blocking=True)
+    tensor = torch.from_numpy(np.array(rows, dtype=np.int64))
+    return tensor if device.type == "cpu" else tensor.to(device, non_blocking=True)
+
+
+def download(tensors: Sequence[Tensor]) -> Iterator[tuple[list[Any], ...]]:
+    """Each row's numbers in each of `tensors` [B, ...], with one wait for the device."""
+    flat = [tensor if tensor.dim() == 2 else tensor.flatten(1) for tensor in tensors]
+    if not flat[0].is_cpu:
+        joined = torch.cat([tensor.double() for tensor in flat], dim=1).cpu()
+        parts = joined.split([tensor.size(1) for tensor in flat], dim=1)
+        flat = [part.to(tensor.dtype) for part, tensor in zip(parts, flat, strict=True)]
+    return zip(*[tensor.tolist() for tensor in flat], strict=True)
 
 
 def pad_rows(

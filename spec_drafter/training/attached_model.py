@@ -15,13 +15,14 @@ from spec_drafter.loading.checkpoint import Weights, flat_settings
 from spec_drafter.loading.fairseq_config import DRAFTER_FORMAT
 from spec_drafter.nn.attached import AttachedNetwork, AttachedSource, Context, View
 from spec_drafter.nn.cache import KeysValues, row_index
+from spec_drafter.nn.layers import normalized
 from spec_drafter.nn.padding import attention_bias
 from spec_drafter.nn.trees import map_leaves
 from spec_drafter.options import flag
 from spec_drafter.text.vocabulary import PAD
-from spec_drafter.training.batch import UNSCORED, Batch
+from spec_drafter.training.batch import UNSCORED, Batch, Predictions
 from spec_drafter.training.databin import token_offset
-from spec_drafter.training.layout import lay_out
+from spec_drafter.training.layout import Layout, lay_out
 from spec_drafter.training.recording import record_settings
 from spec_drafter.training.states import FrozenVerifier
 
@@ -44,6 +45,7 @@ class _Read(NamedTuple):
     context: Tensor  # [B, T, width]
     layers: list[KeysValues]
     target: Tensor  # [B, T], as the data-bin numbers it
+    last_states: Tensor  # the verifier's, [B, T, its width]
 
 
 @register_model(ATTACHED)
@@ -91,10 +93,33 @@ class AttachedModel(BaseFairseqModel):
     def blocks_per_sentence(self, batch: Batch) -> int:
         return -(-batch.target.size(1) // _TOKENS_PER_BLOCK)
 
-    def forward(self, batch: Batch, prefixes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The logits [N, candidates], targets [N] and slots [N] of blocks after `prefixes`."""
-        logits, targets, slots = self._blocks(self._read(batch), prefixes)
-        return logits.flatten(0, 1), targets.flatten(), slots.flatten()
+    def forward(self, batch: Batch, prefixes: Tensor) -> Predictions:
+        """A block follows each of `prefixes` [G, B]."""
+        read = self._read(batch)
+        logits, targets, layout = self._blocks(read, prefixes)
+        favorites = None
+        if batch.favorites:
+            at = row_index(layout.positions)
+            best, places = self._verifier_logits(read).topk(min(batch.favorites, logits.size(2)))
+            favorites = best[at].flatten(0, 1), places[at].flatten(0, 1)
+        return Predictions(
+            logits.flatten(0, 1), targets.flatten(), layout.slots.flatten(), favorites
+        )
+
+    @torch.no_grad()
+    def _verifier_logits(self, read: _Read) -> Tensor:
+        """[B, T, candidates]. Over the whole vocabulary, they would cost as much as the training."""
+        decoder, among = self._verifier.model.network.decoder, read.source.candidates
+        x, listed = read.last_states * decoder.config.output_scale, len(self.network.shortlist)
+        embeddings, bias = self.network.embeddings, decoder.output_projection.bias
+        logits = [
+            F.linear(x, embeddings[self.network.shortlist].to(x.dtype)),
+            x @ embeddings[among.tokens[:, listed:]].to(x.dtype).mT,
+        ]
+        offsets = attention_bias(among.allowed, torch.float32)
+        if bias is not None:
+            offsets += bias.to(x.device)[among.tokens]
+        return torch.cat(logits, dim=2) + offsets[:, None]
 
     @torch.no_grad()
     def count_iterations(self, batch: Batch) -> Tensor:
@@ -114,16 +139,18 @@ class AttachedModel(BaseFairseqModel):
         network, present = self.network, batch.source != PAD
         source, target = self._own(batch.source), self._own(batch.target)
         states = batch.states or self._verifier.states(source, present, target)
-        encoded, chose = (side.to(network.start.dtype) for side in states)
+        encoded, middle, last = (part.to(network.start.dtype) for part in states)
+        chose = torch.cat([middle, normalized(last, last.size(2))], dim=2)
         positions = torch.arange(target.size(1), device=target.device)[None]
         # Position t holds what happened at t - 1.
         context = network.context(
             F.pad(chose[:, :-1], (0, 0, 1, 0)), F.pad(target[:, :-1], (1, 0)), positions
         )
         layers = map_leaves(lambda t: t.transpose(1, 2), network.context_layers(context, positions))
-        return _Read(network.read_source(source, present, encoded), context, layers, batch.target)
+        read = network.read_source(source, present, encoded)
+        return _Read(read, context, layers, batch.target, last)
 
-    def _blocks(self, read: _Read, prefixes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def _blocks(self, read: _Read, prefixes: Tensor) -> tuple[Tensor, Tensor, Layout]:
         network, candidates = self.network, read.source.candidates
         start = self._verifier.model.conventions.start + self._offset
         size = network.config.block_size
@@ -143,7 +170,7 @@ class AttachedModel(BaseFairseqModel):
         targets = places.scatter_(1, named, order.expand_as(named)).gather(
             1, self._own(layout.targets)
         )
-        return logits, targets.masked_fill(~layout.scored, UNSCORED), layout.slots
+        return logits, targets.masked_fill(~layout.scored, UNSCORED), layout
 
     def state_dict(self, *args: Any, **kwargs: Any) -> Weights:
         return self.network.state_dict(*args, **kwargs)

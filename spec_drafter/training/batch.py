@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,12 +14,22 @@ from spec_drafter.training.states import States
 UNSCORED = -100  # the target of a slot that takes no part in the loss
 
 
+class Predictions(NamedTuple):
+    """What a drafter's model gives the criterion, for N slots."""
+
+    logits: Tensor  # [N, choices]
+    targets: Tensor  # [N]
+    slots: Tensor  # [N], from 0 at a block's start
+    favorites: tuple[Tensor, Tensor] | None = None  # the verifier's best logits, and their places
+
+
 @dataclass(frozen=True)
 class Batch:
     source: Tensor  # [B, S], padded on the right
     target: Tensor  # [B, T], likewise
     glance_share: float = 0.0
     states: States | None = None  # the verifier's, if they are cached
+    favorites: int = 0  # how many of the verifier's best tokens to report for each slot
 
     @classmethod
     def of(cls, sample: dict[str, Any]) -> "Batch":

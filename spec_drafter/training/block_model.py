@@ -23,7 +23,7 @@ from spec_drafter.nn.block import BlockNetwork, BlockSource
 from spec_drafter.nn.padding import attention_bias
 from spec_drafter.nn.trees import map_leaves
 from spec_drafter.text.vocabulary import PAD
-from spec_drafter.training.batch import Batch
+from spec_drafter.training.batch import Batch, Predictions
 from spec_drafter.training.initialization import copy_stack, initialize_randomly
 from spec_drafter.training.layout import lay_out, with_first_slots
 from spec_drafter.training.masking import MaskedBlocks, glance, mask_blocks
@@ -104,15 +104,12 @@ class BlockModel(BaseFairseqModel):
     def blocks_per_sentence(self, batch: Batch) -> int:
         return 1
 
-    def forward(self, batch: Batch, prefixes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The logits [N, vocabulary], targets [N] and slots [N] of the N scored positions.
-
-        A block follows each of `prefixes` [G, B], and all share one encoder pass.
-        """
+    def forward(self, batch: Batch, prefixes: Tensor) -> Predictions:
+        """A block follows each of `prefixes` [G, B], and all share one encoder pass."""
         encoded = self.network.encode(batch.source, batch.source != PAD)
         target, glance_share = batch.target, batch.glance_share
         if self.network.config.causal:
-            return self._in_one_pass(encoded, target, prefixes)
+            return Predictions(*self._in_one_pass(encoded, target, prefixes))
         groups = [mask_blocks(target, group, self.network.config) for group in prefixes]
         if glance_share > 0:
             groups = [
@@ -122,7 +119,7 @@ class BlockModel(BaseFairseqModel):
             torch.clear_autocast_cache()  # under --amp it may hold weights cast without gradients
         targets = torch.cat([blocks.targets[blocks.scored] for blocks in groups])
         slots = torch.cat([blocks.slots[blocks.scored] for blocks in groups])
-        return self._scored_logits(encoded, groups), targets, slots
+        return Predictions(self._scored_logits(encoded, groups), targets, slots)
 
     @torch.no_grad()
     def count_iterations(self, batch: Batch) -> Tensor:

@@ -1,7 +1,7 @@
 """`--criterion glat_loss`: label-smoothed cross-entropy on masked blocks, with glancing."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Optional
 
 import torch
@@ -18,6 +18,7 @@ from spec_drafter.training.block_model import BlockModel
 from spec_drafter.training.masking import fixed_prefixes, random_prefixes
 
 Log = dict[str, Any]
+_FAVORITES = 8  # tokens of a soft target
 
 
 @dataclass
@@ -27,21 +28,32 @@ class GlatLossConfig(FairseqDataclass):
         default=None,
         metadata={"help": "weigh slot j's loss by this to the power of j (default: the model's)"},
     )
+    soft_targets: float = field(
+        default=0.0,
+        metadata={
+            "help": "learn the verifier's distribution at this temperature (--arch attached)"
+        },
+    )
 
 
 @register_criterion("glat_loss", dataclass=GlatLossConfig)
 class GlatLoss(FairseqCriterion):
-    def __init__(self, task: Any, label_smoothing: float, slot_decay: float | None) -> None:
+    def __init__(
+        self, task: Any, label_smoothing: float, slot_decay: float | None, soft_targets: float
+    ) -> None:
         super().__init__(task)
+        if not 0 <= soft_targets < math.inf:
+            raise SpecDrafterError(f"--soft-targets must be 0 or more, not {soft_targets}")
         if slot_decay is not None and not 0 < slot_decay <= 1:
             raise SpecDrafterError(f"--slot-decay must be in (0, 1], not {slot_decay}")
         self.slot_decay = slot_decay
         self.label_smoothing = label_smoothing
+        self.soft_targets = soft_targets
 
     def forward(
         self, model: BlockModel | AttachedModel, sample: dict[str, Any], reduce: bool = True
     ) -> tuple[Tensor, int, Log]:
-        batch = Batch.of(sample)
+        batch = replace(Batch.of(sample), favorites=_FAVORITES if self.soft_targets else 0)
         log: Log = {"ntokens": sample["ntokens"], "nsentences": len(batch.target)}
         if model.training:
             count = self.task.cfg.blocks_per_sentence or model.blocks_per_sentence(batch)
@@ -50,14 +62,19 @@ class GlatLoss(FairseqCriterion):
             prefixes = fixed_prefixes(batch.lengths, sample["id"])[None]
             log["output_tokens"] = (batch.lengths - 1).sum()
             log["iterations"] = model.count_iterations(batch).sum()
-        logits, targets, slots = model(batch, prefixes)
+        logits, targets, slots, favorites = model(batch, prefixes)
 
         log_probs, scored = F.log_softmax(logits, dim=-1, dtype=torch.float32), targets != UNSCORED
         losses = nll = F.nll_loss(log_probs, targets, reduction="none", ignore_index=UNSCORED)
+        if self.soft_targets:
+            if favorites is None:
+                raise SpecDrafterError("--soft-targets needs --arch attached")
+            shares = (favorites[0] / self.soft_targets).softmax(1) * scored[:, None]
+            losses = -(log_probs.gather(1, favorites[1]).where(shares > 0, 0) * shares).sum(1)
         if self.label_smoothing:
             possible = log_probs > -torch.inf  # an attached drafter masks some of its candidates
             uniform = -log_probs.where(possible, 0).sum(1) / possible.sum(1)
-            losses = torch.lerp(nll, uniform * scored, self.label_smoothing)
+            losses = torch.lerp(losses, uniform * scored, self.label_smoothing)
         # A slot only counts in decoding if all before it are right.
         loss = (losses * (self.slot_decay or model.slot_decay) ** slots).sum()
         size = max(int(scored.sum()), 1)

@@ -24,7 +24,7 @@ from spec_drafter.training.precision import has_bfloat16_instructions
 
 logger = logging.getLogger(__name__)
 
-STATES_FORMAT = 1
+STATES_FORMAT = 2
 _BATCH_TOKENS = 2048
 _SPARE_BYTES = 200_000_000  # for the checkpoints
 
@@ -33,7 +33,8 @@ Pair = tuple[list[int], list[int]]  # a source and its output, in the verifier's
 
 class States(NamedTuple):
     source: Tensor  # [B, S, encoder width]
-    target: Tensor  # [B, T, 2 * decoder width]: those that chose each output token
+    middle: Tensor  # [B, T, decoder width]: the states that chose each output token
+    last: Tensor  # likewise, but not normalised, so that they give the verifier's logits
 
 
 class FrozenVerifier:
@@ -49,10 +50,10 @@ class FrozenVerifier:
         memory, encoded = network.memorize(source, present)
         inputs = F.pad(target[:, :-1], (1, 0), value=self.model.conventions.start)
         positions = torch.arange(target.size(1), device=target.device)[None]
-        _, states = network.decoder.run(
+        last, states = network.decoder.run(
             inputs, positions, target.size(1), memory, [None] * len(memory.layers)
         )
-        return States(encoded, states)
+        return States(encoded, states[..., : last.size(2)], last)
 
 
 class StateCache:
@@ -67,9 +68,9 @@ class StateCache:
         device: str = "cpu",
     ) -> None:
         config = verifier.model.network.config
-        self._widths = np.array([config.encoder.width, 2 * config.decoder.width])
-        self._lengths = np.array([[len(source), len(target)] for source, target in pairs])
-        self._order = np.argsort(self._lengths.sum(1), kind="stable")
+        self._widths = np.array([config.encoder.width, *[config.decoder.width] * 2])
+        self._lengths = np.array([[len(source), *[len(target)] * 2] for source, target in pairs])
+        self._order = np.argsort(self._lengths[:, :2].sum(1), kind="stable")
         sizes = (self._lengths @ self._widths)[self._order]
         self._bounds = np.append(0, sizes.cumsum())  # in values, in the file's order
         self._starts = self._bounds[self._order.argsort()]
@@ -94,7 +95,7 @@ class StateCache:
     def read(self, rows: Sequence[int]) -> States:
         if self._values is None:
             self._values = np.asarray(np.memmap(self.path, dtype="<f2", mode="c"))
-        sides: tuple[list[Tensor], list[Tensor]] = [], []
+        sides: list[list[Tensor]] = [[] for _ in States._fields]
         for row in rows:
             start = self._starts[row]
             for side, length, width in zip(sides, self._lengths[row], self._widths, strict=True):
@@ -131,7 +132,7 @@ class StateCache:
     def _batches(self, start: int) -> Iterator[list[int]]:
         rows: list[int] = []
         for row in self._order[start:].tolist():
-            if rows and (len(rows) + 1) * self._lengths[row].sum() > _BATCH_TOKENS:
+            if rows and (len(rows) + 1) * self._lengths[row, :2].sum() > _BATCH_TOKENS:
                 yield rows
                 rows = []
             rows.append(row)

@@ -1,9 +1,12 @@
 """Drafting from the verifier's own states."""
 
+from collections.abc import Callable
+from typing import Any
+
 from torch import Tensor
 
 from spec_drafter.backends.base import Backend
-from spec_drafter.decoding.drafters.base import Draft, Draw, Reading, roll_out
+from spec_drafter.decoding.drafters.base import Dice, Draft, Draw, Reading, roll_out
 from spec_drafter.decoding.hypothesis import Rows
 from spec_drafter.decoding.verifier import Verification, newest_inputs
 from spec_drafter.errors import SpecDrafterError
@@ -17,45 +20,45 @@ Inputs = tuple[Tensor, Tensor, Tensor, AttachedSource, list[KeysValues]]
 
 
 class AttachedDrafter:
-    def __init__(self, network: AttachedNetwork, block_size: int | None, backend: Backend) -> None:
+    def __init__(
+        self,
+        network: AttachedNetwork,
+        block_size: int | None,
+        backend: Backend,
+        rough: bool = False,
+    ) -> None:
         self.size = block_size or network.config.block_size
         if self.size > network.config.block_size:
             raise SpecDrafterError(
                 f"--block-size {self.size}: this drafter was trained for blocks of up to "
                 f"{network.config.block_size}"
             )
-        self.network = backend.prepare(network)
+        self.network = backend.prepare_roughly(network) if rough else backend.prepare(network)
         name = f"{network.config} {self.size}"
         self.read_source = backend.compile(network.read_source, network, f"source {name}")
-        self.states = backend.compile(self._states, network, f"states {name}")
-        self.best_draft = backend.compile(self._best_draft, network, f"draft {name}")
+        self.best, self.sampled = (
+            backend.compile(self._draft, network, f"{kind} {name}") for kind in ("best", "sampled")
+        )
 
     def start(self, sources: Rows, verification: Verification) -> "AttachedDrafting":
         return AttachedDrafting(self, verification)
 
-    def _states(self, inputs: Inputs) -> Tensor:
-        tokens, positions, verifier_states, source, cache = inputs
-        return self.network.next_block(
-            tokens, positions, verifier_states, source.memory, cache, self.size
+    def head(self, inputs: Inputs) -> Callable[[int, Tensor], Tensor]:
+        """Runs the block's layers. The result gives a slot's logits from the token before it."""
+        tokens, positions, verifier_states, (memory, candidates), cache = inputs
+        slots = self.network.next_block(
+            tokens, positions, verifier_states, memory, cache, self.size
         )
 
-    def _best_draft(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
-        return self.choose(self._states(inputs), inputs, None)[:2]
-
-    def choose(self, states: Tensor, inputs: Inputs, draw: Draw | None) -> Draft:
-        tokens, positions, _, (memory, among), cache = inputs
-        slots, first = states.split([1] * self.size, dim=1), positions[:, -1:]
-
         def logits_at(slot: int, previous: Tensor) -> Tensor:
-            view = self.network.view(first + slot, memory, cache)
-            return self.network.predict(slots[slot], previous, view, among)
+            states, view = slots[slot]
+            return self.network.predict(states, previous, view, candidates)
 
-        draft = roll_out(logits_at, tokens[:, -1:], self.size, draw, among.tokens)
-        if draft.probs is None:
-            return draft
-        probs = draft.probs.new_zeros(*draft.tokens.shape, len(self.network.embeddings))
-        places = among.tokens[:, None].expand_as(draft.probs)
-        return draft._replace(probs=probs.scatter_add_(2, places, draft.probs))
+        return logits_at
+
+    def _draft(self, inputs: Inputs, dice: Dice | None = None) -> tuple[Any, ...]:
+        last, among = inputs[0][:, -1:], inputs[3].candidates.tokens
+        return roll_out(self.head(inputs), last, self.size, dice, among).without_none()
 
 
 class AttachedDrafting:
@@ -80,8 +83,9 @@ class AttachedDrafting:
     def propose(self, outputs: Rows, draw: Draw | None) -> Draft:
         inputs, drafter = self.inputs(outputs), self._drafter
         if draw is None:
-            return Draft(*drafter.best_draft(inputs))
-        return drafter.choose(drafter.states(inputs), inputs, draw)
+            return Draft(*drafter.best(inputs))
+        dice = draw(drafter.size, len(drafter.network.shortlist))
+        return Draft(*drafter.sampled(inputs, dice))
 
     def keep(self, rows: list[int]) -> None:
         self._source, self._cache = keep_rows((self._source, self._cache), rows)

@@ -32,7 +32,9 @@ class EarlyExitDrafting:
             starts = [len(output) + slot for output in outputs]
             return self.model.feed(previous, starts, self.drafter.first_layers)
 
-        return roll_out(logits_at, self.model.last_tokens(outputs), self.drafter.block_size, draw)
+        size, vocab_size = self.drafter.block_size, self.model.verifier.config.decoder.vocab_size
+        dice = draw and draw(size, vocab_size)
+        return roll_out(logits_at, self.model.last_tokens(outputs), size, dice)
 
     def keep(self, rows: list[int]) -> None:
         """The loop has already told the verification."""
@@ -67,7 +69,9 @@ class SmallModelDrafting:
                 logits = model.run(tokens, positions, max(lengths) + 1)
             return logits[:, -1:, : self._drafter.vocab_size]
 
-        return roll_out(logits_at, tokens[:, -1:], self._drafter.block_size, draw)
+        size = self._drafter.block_size
+        dice = draw and draw(size, self._drafter.vocab_size)
+        return roll_out(logits_at, tokens[:, -1:], size, dice)
 
     def keep(self, rows: list[int]) -> None:
         self._reading.keep(rows)

@@ -1,7 +1,8 @@
 """What the loop asks of a drafter."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from functools import cache
+from typing import Any, NamedTuple, Protocol
 
 import torch
 import torch.nn.functional as F
@@ -9,20 +10,54 @@ from torch import Tensor
 
 from spec_drafter.decoding.hypothesis import NO_TOKEN, Rows, shared_length
 from spec_drafter.decoding.verifier import Verification
+from spec_drafter.nn.trees import map_leaves
 
-# Samples from logits [B, vocabulary]: the tokens [B, 1], and the distribution they came from.
-Draw = Callable[[Tensor], tuple[Tensor, Tensor]]
+
+class Dice(NamedTuple):
+    """All that a drafter needs to sample K tokens, each from its M likeliest."""
+
+    uniform: Tensor  # [B, K]
+    temperature: Tensor  # [B, M], the same throughout
+    top_p: Tensor  # [B, 1]
+
+    def roll(self, slot: int, logits: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The likeliest of `logits` [B, C] and their chances, both [B, M], and the pick [B, 1]."""
+        best, places = logits.float().topk(self.temperature.size(1))
+        probs = (best / self.temperature).softmax(1)
+        probs = probs * (probs.cumsum(1) - probs < self.top_p)
+        sums = probs.cumsum(1)
+        total = sums[:, -1:]
+        pick = (sums < self.uniform[:, slot : slot + 1] * total).sum(1, keepdim=True)
+        return places, probs / total, places.gather(1, pick)
+
+
+Draw = Callable[[int, int], Dice]  # for K slots, which each have at least this many tokens
+
+
+class Odds(NamedTuple):
+    """What each slot of a draft was drawn from. Both [B, K, M]."""
+
+    tokens: Tensor
+    probs: Tensor
+
+    def where(self, chosen: Tensor, other: "Odds") -> "Odds":
+        """These where `chosen` [B, K] or [B, 1]. `other` may have a larger M."""
+        extra = other.tokens.size(2) - self.tokens.size(2)
+        return map_leaves(
+            lambda own, others: F.pad(own, (0, extra)).where(chosen[..., None], others), self, other
+        )
 
 
 class Draft(NamedTuple):
     tokens: Tensor  # [B, K]; `NO_TOKEN` fills the end of shorter rows
     confidence: Tensor  # [B, K] in float32: each token's chance, if those before it are right
-    probs: Tensor | None = None  # [B, K, vocabulary], if the tokens were sampled
+    odds: Odds | None = None  # if the tokens were sampled
 
-    @classmethod
-    def empty(cls, rows: int, device: torch.device) -> "Draft":
+    @staticmethod
+    @cache
+    def empty(rows: int, device: torch.device) -> "Draft":
         nothing = torch.empty(rows, 0, device=device)
-        return cls(nothing.long(), nothing)
+        return Draft(nothing.long(), nothing)
 
     @property
     def size(self) -> int:
@@ -31,23 +66,24 @@ class Draft(NamedTuple):
     def first(self, size: int) -> "Draft":
         if size >= self.size:
             return self
-        probs = None if self.probs is None else self.probs[:, :size]
-        return Draft(self.tokens[:, :size], self.confidence[:, :size], probs)
+        odds = self.odds and map_leaves(lambda part: part[:, :size], self.odds)
+        return Draft(self.tokens[:, :size], self.confidence[:, :size], odds)
 
     def widened(self, size: int) -> "Draft":
         if (extra := size - self.size) <= 0:
             return self
-        probs = None if self.probs is None else F.pad(self.probs, (0, 0, 0, extra))
+        odds = self.odds and map_leaves(lambda part: F.pad(part, (0, 0, 0, extra)), self.odds)
         tokens = F.pad(self.tokens, (0, extra), value=NO_TOKEN)
-        return Draft(tokens, F.pad(self.confidence, (0, extra)), probs)
+        return Draft(tokens, F.pad(self.confidence, (0, extra)), odds)
 
-    def distributions(self, vocab_size: int) -> Tensor:
-        """[B, K, vocabulary]: what each token was drawn from, and zeros where there is none."""
-        drafted = (self.tokens != NO_TOKEN)[..., None]
-        if self.probs is not None:
-            return self.probs * drafted
-        certain = self.confidence.new_zeros(*self.tokens.shape, vocab_size)
-        return certain.scatter_(2, self.tokens.clamp(min=0)[..., None], drafted.float())
+    def certainty(self) -> Odds:
+        """The odds of tokens that were not sampled."""
+        tokens = self.tokens.clamp(min=0)[..., None]
+        return Odds(tokens, torch.ones_like(tokens, dtype=torch.float32))
+
+    def without_none(self) -> tuple[Any, ...]:
+        """As a compiled function must return it."""
+        return self[:2] if self.odds is None else tuple(self)
 
 
 class Drafting(Protocol):
@@ -88,26 +124,30 @@ def roll_out(
     logits_at: Callable[[int, Tensor], Tensor],
     last: Tensor,
     size: int,
-    draw: Draw | None = None,
+    dice: Dice | None = None,
     candidates: Tensor | None = None,
 ) -> Draft:
     """Choose `size` tokens from left to right, after the `last` [B, 1] of each output.
 
     `logits_at(slot, previous token)` is [B, 1, C]: over the vocabulary or `candidates` [B, C].
     """
-    tokens, confidence, probs = [last], [], []
+
+    def named(places: Tensor) -> Tensor:
+        return places if candidates is None else candidates.gather(1, places)
+
+    tokens, confidence, odds = [last], [], []
     for slot in range(size):
-        logits = logits_at(slot, tokens[-1]).squeeze(1)
-        if draw is None:
+        logits = logits_at(slot, tokens[-1]).flatten(1)
+        if dice is None:
             chance, choice = logits.float().softmax(1).max(1, keepdim=True)
         else:
-            choice, distribution = draw(logits)
-            chance = distribution.gather(1, choice)
-            probs.append(distribution)
-        tokens.append(choice if candidates is None else candidates.gather(1, choice))
+            places, probs, choice = dice.roll(slot, logits)
+            chance = probs[:, :1]
+            odds.append(Odds(named(places), probs))
+        tokens.append(named(choice))
         confidence.append(chance)
-    sampled = torch.stack(probs, dim=1) if probs else None
-    return Draft(torch.cat(tokens[1:], dim=1), torch.cat(confidence, dim=1), sampled)
+    stacked = map_leaves(lambda *slots: torch.stack(slots, dim=1), *odds) if odds else None
+    return Draft(torch.cat(tokens[1:], dim=1), torch.cat(confidence, dim=1), stacked)
 
 
 class Reading:

@@ -1,12 +1,13 @@
 """Drafting with a block network: all K tokens in one call."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from spec_drafter.backends.base import AsItIs, Backend
-from spec_drafter.decoding.drafters.base import Draft, Draw, roll_out
+from spec_drafter.decoding.drafters.base import Dice, Draft, Draw, roll_out
 from spec_drafter.decoding.hypothesis import NO_TOKEN, Hypothesis, Iteration, Rows
 from spec_drafter.decoding.verifier import Verification
 from spec_drafter.nn.block import BlockNetwork, BlockSource
@@ -28,28 +29,29 @@ class BlockDrafter:
         self.size = min(block_size or config.block_size, config.decoder.max_positions)
         name = f"{config} {self.size}"
         self.encode = self.backend.compile(network.encode, network, f"encoder {config}")
-        self.states = self.backend.compile(self._states, network.decoder, f"states {name}")
-        self.best_draft = self.backend.compile(self._best_draft, network.decoder, f"draft {name}")
+        self.best, self.sampled = (
+            self.backend.compile(self._draft, network.decoder, f"{kind} {name}")
+            for kind in ("best", "sampled")
+        )
 
     def start(self, sources: Rows, verification: Verification | None = None) -> "BlockDrafting":
         return BlockDrafting(self, sources)
 
-    def _states(self, inputs: Inputs) -> Tensor:
+    def states(self, inputs: Inputs) -> Tensor:
         tokens, present, positions, source = inputs
         return self.network.decoder(tokens, present, source)[row_index(positions)]
 
-    def _best_draft(self, inputs: Inputs, last: Tensor) -> tuple[Tensor, Tensor]:
-        return self.choose(self._states(inputs), last, None)[:2]
+    def _draft(self, inputs: Inputs, last: Tensor, dice: Dice | None = None) -> tuple[Any, ...]:
+        decoder, states = self.network.decoder, self.states(inputs)
+        independent = decoder.previous_token_head is None
+        if independent:
+            states = decoder.output_projection(states)
+        slots = states.split([1] * self.size, dim=1)
 
-    def choose(self, states: Tensor, last: Tensor, draw: Draw | None) -> Draft:
-        decoder, each = self.network.decoder, [1] * self.size
-        if decoder.previous_token_head is None:
-            logits = decoder.output_projection(states).split(each, dim=1)
-            return roll_out(lambda slot, _: logits[slot], last, self.size, draw)
-        slots = states.split(each, dim=1)
-        return roll_out(
-            lambda slot, token: decoder.predict(slots[slot], token), last, self.size, draw
-        )
+        def logits_at(slot: int, previous: Tensor) -> Tensor:
+            return slots[slot] if independent else decoder.predict(slots[slot], previous)
+
+        return roll_out(logits_at, last, self.size, dice).without_none()
 
     @torch.inference_mode()
     def decode_alone(
@@ -95,9 +97,10 @@ class BlockDrafting:
             return Draft.empty(len(outputs), self._device)
         last = upload([row[-1:] or [drafter.config.start_token] for row in outputs], self._device)
         if draw is None:
-            draft = Draft(*drafter.best_draft(self.inputs(outputs), last))
+            draft = Draft(*drafter.best(self.inputs(outputs), last))
         else:
-            draft = drafter.choose(drafter.states(self.inputs(outputs)), last, draw)
+            dice = draw(drafter.size, drafter.config.decoder.vocab_size)
+            draft = Draft(*drafter.sampled(self.inputs(outputs), last, dice))
         if max(map(len, outputs)) + drafter.size > self._limit:
             draft.tokens.masked_fill_(self._positions(outputs) >= self._limit, NO_TOKEN)
         return draft

@@ -30,13 +30,10 @@ class FallbackDrafting:
             return first
         second = self.second.propose(outputs, draw)
         first, second = first.widened(second.size), second.widened(first.size)
-        probs = second.probs
-        if probs is not None:
-            probs = first.distributions(probs.size(2)).where(has_draft[..., None], probs)
         return Draft(
             first.tokens.where(has_draft, second.tokens),
             first.confidence.where(has_draft, second.confidence),
-            probs,
+            second.odds and first.certainty().where(has_draft, second.odds),
         )
 
     def keep(self, rows: list[int]) -> None:

@@ -79,7 +79,8 @@ def _trained(name: StrPath, verifier: Model, backend: Backend, options: Options)
         check_verifier(checkpoint, verifier)
         arch = checkpoint.settings.get("arch")
         if arch == ATTACHED:
-            return AttachedDrafter(load_attached_network(checkpoint, verifier), size, backend)
+            network = load_attached_network(checkpoint, verifier)
+            return AttachedDrafter(network, size, backend, rough=options.is_strict)
         if not (
             isinstance(tokenizer, FairseqTokenizer)
             and shares_vocabulary(checkpoint, tokenizer, options)
