@@ -5,7 +5,7 @@ DEVICE ?= cpu
 BIN := $(VENV)/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: bench demo install test lint
+.PHONY: bench demo install lint test test-compat test-install test-wheel
 
 demo: $(VENV)/.decoding
 	$(BIN)/spec-drafter demo
@@ -20,6 +20,17 @@ lint: install
 
 test: lint
 	$(BIN)/python -m pytest
+
+test-wheel:
+	PYTHON=$(PYTHON) scripts/check_install.sh wheel
+
+test-install:
+	PYTHON=$(PYTHON) scripts/check_install.sh wheel --train
+	PYTHON=$(PYTHON) scripts/check_install.sh git --train
+
+test-compat:
+	scripts/check_compat.sh conda-forge
+	scripts/check_compat.sh official
 
 bench: install
 	$(BIN)/python benchmarks/bench.py $(DATA) --device $(DEVICE) --chart docs/speed.svg $(FLAGS)

@@ -88,9 +88,21 @@ def test_no_slot_sees_its_own_target_or_a_later_one(changed):
 
 
 @torch.no_grad()
+def test_soft_targets_are_the_verifiers_best_logits_among_the_candidates():
+    source, target = [5, 60, EOS], [60, 7, 5, 8]
+    verification = Verifier(MODEL.network, MODEL.conventions).start([source])
+    logits = verification.feed(torch.tensor([[EOS, *target[:-1]]]), [0])[0]
+    batch = Batch(torch.tensor([source]), torch.tensor([target]), favorites=3)
+    best, places = TRAINED(batch, torch.tensor([[0]])).favorites
+    tokens = torch.tensor([*range(20), *source])[places]
+    torch.testing.assert_close(best, logits[:, [*range(20), 60]].topk(3).values)
+    torch.testing.assert_close(best, logits.gather(1, tokens))
+
+
+@torch.no_grad()
 def test_a_token_outside_the_shortlist_is_scored_if_the_source_has_it():
     batch = Batch(torch.tensor([[5, 60, 60, EOS]]), torch.tensor([[60, 61, 7, 5]]))
-    logits, targets, _ = TRAINED(batch, torch.tensor([[0]]))
+    logits, targets, *_ = TRAINED(batch, torch.tensor([[0]]))
     assert targets.tolist() == [20 + 1, UNSCORED, 7, 20 + 0]
     assert logits[0].isinf().nonzero().flatten().tolist() == [EOS, 5, 20 + 2]  # the repeats
 
@@ -136,7 +148,9 @@ def test_validation_predicts_the_decoders_accepted_tokens(drafter, backend, batc
     result = generator.generate(lines_of(TEST_INPUT))
     assert result.texts == expected("greedy")
     assert result.statistics.avg_accepted_tokens > 1.5
-    assert read(drafter)["extra_state"]["best"] == round(result.statistics.avg_accepted_tokens, 3)
+    tolerance = 0.03 if backend == "onnx" else 0.0005  # it runs the drafter in int8
+    predicted = pytest.approx(read(drafter)["extra_state"]["best"], abs=tolerance)
+    assert result.statistics.avg_accepted_tokens == predicted
 
 
 def test_any_block_size_up_to_the_trained_one_decodes(drafter):
@@ -195,6 +209,7 @@ def test_a_verifier_of_another_shape_is_refused(drafter, data_bin, tmp_path):
 
 def test_cached_and_live_states_train_alike_and_resume(distilled, tmp_path):
     flags = f"{ATTACHED} --verifier-path {VERIFIER} --states-dir {tmp_path} --label-smoothing 0.1"
+    flags += " --soft-targets 0.7"
     live = train(distilled, tmp_path / "live", f"{flags} --max-update 4 --verifier-states live")
     assert not list(tmp_path.glob("*.states"))
     train(distilled, tmp_path / "cached", f"{flags} --max-update 2")
@@ -236,6 +251,7 @@ def test_hugging_face_verifiers_get_drafters_too(cli, tmp_path, family, options)
         ("", "needs --verifier-path"),
         (f"--verifier-path {VERIFIER} --verifier-states disk", "--verifier-states must be"),
         (f"--verifier-path {VERIFIER} --init-encoder-from {VERIFIER}", "is for --arch block"),
+        (f"--verifier-path {VERIFIER} --soft-targets -1", "--soft-targets must be"),
         (f"--verifier-path {VERIFIER} --shortlist-size 0", "--shortlist-size must be"),
     ],
 )

@@ -4,9 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 import spec_drafter
-from spec_drafter.backends import onnx_operators, select_backend, static, tracing
+from spec_drafter.backends import onnx_operators, screening, select_backend, static, tracing
 from spec_drafter.decoding import sizing
 from spec_drafter.decoding.drafters.base import Draft
 from spec_drafter.decoding.verifier import Verifier
@@ -71,6 +73,46 @@ def test_int8_drafting_gives_int8_greedy_output():
     assert drafted.generate(LINES).texts == plain.generate(LINES).texts
 
 
+@given(st.integers(0, 2**32), st.sampled_from([1e-3, 1, 1e4]), st.sampled_from([0, 0.5]))
+@torch.inference_mode()
+def test_screening_makes_exact_every_logit_that_can_matter(seed, outlier, reach):
+    torch.manual_seed(seed)
+    layer, x = torch.nn.Linear(16, 300), torch.randn(2, 4, 16)
+    layer.weight[150:] = layer.weight[:150] + 1e-3 * torch.randn(150, 16)  # int8 can't rank these
+    layer.weight[:, 0] *= outlier
+    x[..., 0] /= outlier
+    edits = torch.randn(2, 4, 300).clamp(min=1).masked_fill(torch.rand(300) < 0.3, -torch.inf)
+    wanted = layer(x) + edits
+    ceilings, _ = screening.Ceilings(layer)(x)
+    assert (ceilings >= layer(x)).all()
+
+    draft, logits = wanted.argmax(2)[:, :-1], ceilings + edits
+    screening.Rescorer(layer).settle(logits, ceilings, x, draft, reach)
+    matters = wanted >= wanted.amax(2, keepdim=True) - reach
+    assert torch.equal(logits >= logits.amax(2, keepdim=True) - reach, matters)
+    torch.testing.assert_close(logits[matters], wanted[matters])
+
+
+@pytest.mark.parametrize(
+    ("options", "name"),
+    [({}, "greedy"), ({"beta": 3, "tau": 8}, "relaxed-k6-beta3-tau8")],
+)
+def test_a_screened_verifier_gives_the_reference_output_and_scores(options, name, monkeypatch):
+    plain = spec_drafter.load(VERIFIER, DRAFTER, **options)
+    monkeypatch.setattr(screening, "MIN_SCREENED_WEIGHTS", 0)
+    settle, calls = screening.Rescorer.settle, []
+    monkeypatch.setattr(screening.Rescorer, "settle", lambda *a: calls.append(1) or settle(*a))
+    screened = spec_drafter.load(VERIFIER, DRAFTER, **options)
+    assert screened.generate(LINES).texts == expected(name)
+    assert calls
+    ours, theirs = (
+        generator.generate(LINES, prefixes=["der", ""] * 20, scores=True).outputs
+        for generator in (screened, plain)
+    )
+    for own, other in zip(ours, theirs, strict=True):
+        assert (own.text, own.log_probs) == (other.text, pytest.approx(other.log_probs, abs=1e-4))
+
+
 def test_graphs_are_traced_once_and_a_damaged_one_again(tmp_path, monkeypatch):
     trace, traced = tracing._trace, []
     monkeypatch.setattr(tracing, "_trace", lambda *args: traced.append(1) or trace(*args))
@@ -107,6 +149,18 @@ def test_a_failed_capture_warns_once_for_each_network_and_runs_eagerly(monkeypat
     assert caplog.text.count("running eagerly") == 2
 
 
+@pytest.mark.parametrize("options", [{"backend": "static"}, CUDA], ids=str)
+def test_an_iteration_is_one_graph_with_the_separate_calls_result(options, monkeypatch):
+    generator = spec_drafter.load(VERIFIER, DRAFTER, block_size=6, batch_size=1, **options)
+    run, runs = static._Graph.run, []
+    monkeypatch.setattr(static._Graph, "run", lambda *args: runs.append(1) or run(*args))
+    fused = generator.generate(LINES[:6])
+    assert len(runs) == fused.statistics.iterations + 2 * 6  # and each sentence's two encoders
+    separate = generator.generate(LINES[:6], scores=True)
+    assert fused.texts == GREEDY[:6]
+    assert fused.statistics.accepted == separate.statistics.accepted
+
+
 @pytest.mark.gpu
 def test_an_iteration_waits_for_the_gpu_once(recwarn):
     generator = spec_drafter.load(VERIFIER, DRAFTER, device="cuda", batch_size=1, block_size=4)
@@ -132,7 +186,7 @@ def simulate(monkeypatch, right, token_cost, draft_cost=0.3, rows=1, sizer=None,
             size = trial.trim(Draft(torch.full((rows, 16), 5), torch.full((rows, 16), 0.9))).size
         clock[0] += 1 + token_cost * rows * (size + 1)
         emitted = [5] * min(right, size) + [5 if size < right else 6]
-        trial.end([emitted] * rows)
+        trial.end([emitted] * rows, size)
         tokens += len(emitted)
         sizes.append(size)
     return tokens / clock[0] * (1 + token_cost * rows), sizes

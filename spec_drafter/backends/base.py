@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import torch
 from torch import nn
@@ -18,6 +18,7 @@ class Backend:
     device: torch.device
     dtype: torch.dtype
     int8: bool = False  # for the linear layers; everything else stays in `dtype`
+    fuses: ClassVar[bool] = False  # whether compiled functions gain from being compiled as one
 
     def prepare(self, network: ModuleT) -> ModuleT:
         """Ready `network` for decoding, in place. It can no longer be trained or saved."""

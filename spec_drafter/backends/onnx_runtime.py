@@ -26,8 +26,8 @@ class OnnxBackend(Backend):
         return self.prepare(drafter)
 
     def screens(self, output_layer: nn.Module) -> bool:
-        is_float = isinstance(output_layer, nn.Linear)
-        return is_float and output_layer.weight.numel() >= screening.MIN_SCREENED_WEIGHTS
+        least = screening.MIN_SCREENED_WEIGHTS
+        return isinstance(output_layer, nn.Linear) and output_layer.weight.numel() >= least
 
     def _packs_weights(self) -> bool:
         return False  # the runtime packs them its own way

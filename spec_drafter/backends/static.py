@@ -4,8 +4,9 @@ import logging
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 import torch
 from torch import Tensor, nn
@@ -19,6 +20,7 @@ logger = logging.getLogger(__name__)
 
 MAX_GRAPHS = 32  # for each function; each graph holds a copy of its inputs
 _CAPTURE_LOCK = threading.Lock()  # a process can capture one graph at a time
+_IS_INSIDE = ContextVar("is_inside", default=False)  # another function, whose graph takes this in
 
 
 def _power_of_two(count: int) -> int:
@@ -28,6 +30,7 @@ def _power_of_two(count: int) -> int:
 @dataclass(frozen=True)
 class StaticBackend(Backend):
     _functions: "list[Bucketed]" = field(default_factory=list)
+    fuses: ClassVar[bool] = True
 
     def compile(self, function: FunctionT, owner: nn.Module, name: str) -> FunctionT:
         self._functions.append(bucketed := Bucketed(function))
@@ -55,6 +58,8 @@ class Bucketed:
         self.graphs: OrderedDict[tuple[Any, ...], _Graph] = OrderedDict()
 
     def __call__(self, *inputs: Any) -> Any:
+        if _IS_INSIDE.get():
+            return self._function(*inputs)
         tensors = leaves(inputs)
         rows = _power_of_two(len(tensors[0]))
         shapes = (rows, *(tensor.shape[1:] for tensor in tensors))
@@ -104,11 +109,18 @@ class _Graph:
         # Spare rows start as copies of a real one, and so always hold valid tokens and positions.
         fixed = map_leaves(lambda tensor: tensor[:1].repeat_interleave(rows, dim=0), inputs)
         self._buffers = leaves(fixed)
-        self._call = lambda: function(*fixed)
+        self._function, self._fixed = function, fixed
         with _Writes() as writes:
             self._outputs = self._call()
         self._written = [i for i, buffer in enumerate(self._buffers) if buffer in writes.tensors]
         self._cuda_graph: torch.cuda.CUDAGraph | None = None
+
+    def _call(self) -> Any:
+        outside = _IS_INSIDE.set(True)
+        try:
+            return self._function(*self._fixed)
+        finally:
+            _IS_INSIDE.reset(outside)
 
     def capture(self) -> None:
         if not self._buffers[0].is_cuda:

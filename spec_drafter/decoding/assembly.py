@@ -10,6 +10,7 @@ from spec_drafter.decoding.acceptance import AcceptanceRule, greedy_rule
 from spec_drafter.decoding.drafters.base import NoDrafter
 from spec_drafter.decoding.drafters.block import BlockDrafter
 from spec_drafter.decoding.drafters.names import load_drafter
+from spec_drafter.decoding.fused import FusedIteration
 from spec_drafter.decoding.hypothesis import Hypothesis
 from spec_drafter.decoding.loop import Decoder
 from spec_drafter.decoding.pipeline import Pipeline
@@ -39,7 +40,8 @@ class Engine:
         drafting = load_drafter(drafter, model, backend, options)
         rule = _rule(options)
         self.verifier = Verifier(model.network, conventions, options.max_len, backend, rule.reach)
-        self._decoder = Decoder(self.verifier, drafting, rule, Sizer(), options.batch_size)
+        fused = FusedIteration.of(self.verifier, drafting, rule)
+        self._decoder = Decoder(self.verifier, drafting, rule, Sizer(), options.batch_size, fused)
         self._decoder.warm_up()
 
     @classmethod

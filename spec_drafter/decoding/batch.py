@@ -34,11 +34,15 @@ class Batch:
         else:
             self.verification = self._verifier.start(sources)
 
-    def propose(self, rule: AcceptanceRule) -> Draft:
+    @property
+    def drafting(self) -> Drafting:
         if self._drafting is None:
             self._drafting = self._drafter.start(self.verification.sources, self.verification)
+        return self._drafting
+
+    def propose(self, rule: AcceptanceRule) -> Draft:
         draw = rule.draw_for(self.rows, self.verification.device)
-        return self._drafting.propose([row.tokens for row in self.rows], draw)
+        return self.drafting.propose([row.tokens for row in self.rows], draw)
 
     def drop_finished(self) -> None:
         """The last rows fill the gaps, so that the others' caches stay where they are."""

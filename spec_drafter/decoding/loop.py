@@ -1,26 +1,23 @@
 """Draft, verify, accept, repeat."""
 
 import logging
-import math
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from time import perf_counter
 
 import torch
-import torch.nn.functional as F
-from torch import Tensor
 
-from spec_drafter.backends import argmax
 from spec_drafter.decoding.acceptance import STRICT, AcceptanceRule
 from spec_drafter.decoding.batch import Batch
 from spec_drafter.decoding.drafters.base import Draft, Drafter
+from spec_drafter.decoding.fused import FusedIteration
 from spec_drafter.decoding.hypothesis import NO_TOKEN, Hypothesis, Iteration, Rows
 from spec_drafter.decoding.sizing import Sizer
 from spec_drafter.decoding.steering import BatchPlan, settle
+from spec_drafter.decoding.verdicts import judge, read_verdicts
 from spec_drafter.decoding.verifier import Verifier
 from spec_drafter.errors import SpecDrafterError
-from spec_drafter.nn.padding import download
 
 logger = logging.getLogger(__name__)
 
@@ -32,6 +29,7 @@ class Decoder:
     rule: AcceptanceRule = STRICT
     sizer: Sizer = field(default_factory=Sizer)
     batch_size: int = 32
+    fused: FusedIteration | None = None
 
     @torch.inference_mode()
     def run(self, hypotheses: Iterable[Hypothesis], scores: bool) -> Iterator[list[Hypothesis]]:
@@ -53,25 +51,24 @@ class Decoder:
             yield rows
 
     def _iterate(self, batch: Batch, scores: bool) -> None:
-        rows, verification, conventions = batch.rows, batch.verification, self.verifier.conventions
-        outputs = [row.tokens for row in rows]
+        rows, conventions = batch.rows, self.verifier.conventions
+        trial, plan, judged = self.sizer.begin(len(rows)), None, None
+        if self.fused and trial.wants_draft and not scores:
+            judged = self.fused(batch)
+        if judged is None:
+            draft = Draft.empty(len(rows), batch.verification.device)
+            if trial.wants_draft:
+                draft = trial.trim(batch.propose(self.rule))
+            if plan := BatchPlan.of(rows, draft, self.verifier):
+                draft = plan.draft
+            draft = draft.widened(self.verifier.backend.padded_draft(draft.size))
+            outputs, edit = [row.tokens for row in rows], plan.apply if plan else None
+            logits, log_probs = batch.verification.score(outputs, draft.tokens, edit, scores)
+            judged = judge(self.rule, rows, draft, logits, log_probs)
 
-        trial = self.sizer.begin(len(rows))
-        draft = Draft.empty(len(rows), verification.device)
-        if trial.wants_draft:
-            draft = trial.trim(batch.propose(self.rule))
-        if plan := BatchPlan.of(rows, draft, self.verifier):
-            draft = plan.draft
-        draft = draft.widened(self.verifier.backend.padded_draft(draft.size))
-
-        logits, log_probs = verification.score(outputs, draft.tokens, plan and plan.apply, scores)
-        verdicts = self._judge(rows, draft, logits, log_probs)
-
-        emitted = []
-        for place, (row, (accepted, own, proposed, chances)) in enumerate(
-            zip(rows, verdicts, strict=True)
-        ):
-            tokens = [*proposed[:accepted], own]
+        emitted, verdicts = [], read_verdicts(judged)
+        for place, (proposed, accepted, own, chances) in enumerate(verdicts):
+            row, tokens = rows[place], [*proposed[:accepted], own]
             step = Iteration(len(proposed) - proposed.count(NO_TOKEN), accepted, 0)
             if plan:
                 tokens, step = plan.commit(place, tokens, step)
@@ -80,23 +77,7 @@ class Decoder:
             if plan:
                 settle(row, conventions)
             emitted.append(tokens)
-        trial.end(emitted)
-
-    def _judge(
-        self, rows: list[Hypothesis], draft: Draft, logits: Tensor, log_probs: Tensor | None
-    ) -> list[tuple[int, int, list[int], list[float]]]:
-        """Each row's accepted length, the verifier's token after it, the draft, and any scores."""
-        best = argmax(logits)  # picks a NaN if there is one
-        accepted, own = self.rule.judge(draft, logits, best, rows)
-        parts = [logits.gather(2, best[..., None]), accepted, own, draft.tokens]
-        if log_probs is not None:
-            tokens = F.pad(draft.tokens.clamp(min=0), (0, 1)).scatter_(1, accepted, own)
-            parts.append(log_probs.gather(2, tokens[..., None]))
-        verdicts = []
-        for peaks, (kept,), (token,), proposed, *chances in download(parts):  # the only wait
-            _require_finite(peaks, kept)
-            verdicts.append((kept, token, proposed, chances[0] if chances else []))
-        return verdicts
+        trial.end(emitted, len(verdicts[0].proposed))
 
     def _halved(self, batch: Batch, waiting: deque[Hypothesis]) -> Batch:
         if len(batch.rows) <= 1:
@@ -123,13 +104,3 @@ class Decoder:
         hypotheses = [Hypothesis(source, index) for index, source in enumerate(sources)]
         deque(self.run(hypotheses, scores), maxlen=0)
         return hypotheses
-
-
-def _require_finite(best_logits: list[float], slot: int) -> None:
-    if best_logits[slot] == -math.inf:
-        raise SpecDrafterError("the constraints and controllers leave no token to emit")
-    # A NaN in any slot would spread through the cache.
-    if best_logits[slot] == math.inf or any(map(math.isnan, best_logits)):
-        raise SpecDrafterError(
-            "the verifier's logits are NaN: its weights are damaged, or overflow --dtype"
-        )

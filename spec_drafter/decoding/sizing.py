@@ -30,8 +30,8 @@ class Trial:
     def trim(self, draft: Draft) -> Draft:
         return draft
 
-    def end(self, emitted: Rows) -> None:
-        pass
+    def end(self, emitted: Rows, verified: int) -> None:
+        """`verified` is the length of the draft that the verifier was given."""
 
 
 _UNTIMED_PLAIN = Trial(wants_draft=False)
@@ -160,16 +160,15 @@ class _AutoTrial(Trial):
         super().__init__(drafts)
         self._sizer, self._payoff, self._rows = sizer, payoff, rows
         self._started = self._drafted = perf_counter()
-        self._size = 0
         self._drafts: list[tuple[list[int], list[int]]] = []  # each row's tokens and levels
 
     def trim(self, draft: Draft) -> Draft:
         if draft.tokens.is_cpu:
-            self._size = self._best_size(draft.tokens.numpy(), draft.confidence.numpy())
+            size = self._best_size(draft.tokens.numpy(), draft.confidence.numpy())
         else:  # reading the draft would be a second wait, and a longer call costs little more
-            self._size = min(draft.size, GPU_BLOCK_LIMIT)
+            size = min(draft.size, GPU_BLOCK_LIMIT)
         self._drafted = perf_counter()
-        return draft.first(self._size)
+        return draft.first(size)
 
     def _best_size(self, tokens: np.ndarray, confidence: np.ndarray) -> int:
         calibration, payoff = self._sizer.calibration, self._payoff
@@ -181,10 +180,10 @@ class _AutoTrial(Trial):
         seconds = payoff.cost(self._rows * np.arange(1, len(expected) + 1)) + payoff.draft_seconds
         return int((expected / seconds).argmax())
 
-    def end(self, emitted: Rows) -> None:
+    def end(self, emitted: Rows, verified: int) -> None:
         drafting, verifying = self._drafted - self._started, perf_counter() - self._drafted
         with self._sizer.lock:
-            self._payoff.cost.observe(self._rows * (1 + self._size), verifying)
+            self._payoff.cost.observe(self._rows * (1 + verified), verifying)
             if not self.wants_draft:
                 return
             self._payoff.observe_draft(self._rows, sum(map(len, emitted)), drafting, verifying)

@@ -48,6 +48,13 @@ class Verifier:
     def start(self, sources: Rows) -> "Verification":
         return Verification(self, sources)
 
+    def forbid(self, logits: Tensor, positions: Tensor, may_be_first: bool = True) -> None:
+        """The rules that need no controller, and so no draft on the host."""
+        for token in self.conventions.banned:
+            logits.select(2, token).fill_(-torch.inf)
+        if self.conventions.min_len and may_be_first:
+            logits.select(2, self.conventions.eos).masked_fill_(positions == 0, -torch.inf)
+
 
 def newest_inputs(
     outputs: Rows, start: int, count: int, device: torch.device
@@ -95,7 +102,8 @@ class Verification:
         tokens, rescorer = self.last_tokens(outputs), self.verifier.rescorer
         if draft.size(1):
             tokens = torch.cat([tokens, draft.clamp(min=0)], dim=1)
-        logits = self.feed(tokens, [len(output) for output in outputs])
+        positions = self.reserve([len(output) for output in outputs], tokens.size(1))
+        logits = self.run(tokens, positions)
         if rescorer is not None:
             logits, states = logits
             unedited = logits if edit is None else logits.clone()
@@ -103,36 +111,31 @@ class Verification:
         if scores:
             own = logits if rescorer is None else rescorer.all_logits(states)
             log_probs = own.float().log_softmax(-1)
-        self._forbid(outputs, logits)
+        self.verifier.forbid(logits, positions, not all(outputs))
         if edit is not None:
             edit(logits)
         if rescorer is not None:
             rescorer.settle(logits, unedited, states, tokens[:, 1:], self.verifier.reach)
         return logits, log_probs
 
-    def _forbid(self, outputs: Rows, logits: Tensor) -> None:
-        """The rules that need no controller, and so no draft on the host."""
-        for token in self.conventions.banned:
-            logits.select(2, token).fill_(-torch.inf)
-        if self.conventions.min_len and not all(outputs):
-            ends = logits[:, 0, self.conventions.eos]
-            lengths = upload([[len(output) for output in outputs]], self.device)[0]
-            ends.masked_fill_(lengths == 0, -torch.inf)
-
     def last_tokens(self, outputs: Rows) -> Tensor:
         """[B, 1]"""
         return upload([output[-1:] or [self.conventions.start] for output in outputs], self.device)
 
-    def feed(self, tokens: Tensor, starts: Sequence[int], step: Step | None = None) -> Tensor:
-        """Run `tokens` [B, T] from each row's position in `starts`."""
-        count = tokens.size(1)
-        positions = upload([range(start, start + count) for start in starts], self.device)
-        return self.run(tokens, positions, max(starts) + count, step)
+    def reserve(self, starts: Sequence[int], count: int) -> Tensor:
+        """The `count` positions from each row's start, for which the cache then has room."""
+        self.make_room(max(starts) + count)
+        return upload([range(start, start + count) for start in starts], self.device)
 
-    def run(self, tokens: Tensor, positions: Tensor, span: int, step: Step | None = None) -> Tensor:
-        """All `positions` [B, T] lie below `span`."""
+    def make_room(self, span: int) -> None:
         if span > self.cache.states.size(1):
             self.cache = resized(self.cache, span)
+
+    def feed(self, tokens: Tensor, starts: Sequence[int], step: Step | None = None) -> Tensor:
+        """Run `tokens` [B, T] from each row's position in `starts`."""
+        return self.run(tokens, self.reserve(starts, tokens.size(1)), step)
+
+    def run(self, tokens: Tensor, positions: Tensor, step: Step | None = None) -> Any:
         return (step or self.verifier.step)(tokens, positions, self.memory, self.cache)
 
     def keep(self, rows: list[int]) -> None:

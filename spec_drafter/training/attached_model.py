@@ -108,7 +108,7 @@ class AttachedModel(BaseFairseqModel):
 
     @torch.no_grad()
     def _verifier_logits(self, read: _Read) -> Tensor:
-        """[B, T, candidates]. Over the whole vocabulary, they would cost as much as the training."""
+        """[B, T, candidates]. The whole vocabulary would double the time of training."""
         decoder, among = self._verifier.model.network.decoder, read.source.candidates
         x, listed = read.last_states * decoder.config.output_scale, len(self.network.shortlist)
         embeddings, bias = self.network.embeddings, decoder.output_projection.bias

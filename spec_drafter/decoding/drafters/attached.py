@@ -80,6 +80,9 @@ class AttachedDrafting:
         newest = newest_inputs(outputs, verification.conventions.start, count, verification.device)
         return *newest, verification.cache.states, self._source, self._cache
 
+    def arguments(self, outputs: Rows) -> tuple[Inputs]:
+        return (self.inputs(outputs),)
+
     def propose(self, outputs: Rows, draw: Draw | None) -> Draft:
         inputs, drafter = self.inputs(outputs), self._drafter
         if draw is None:

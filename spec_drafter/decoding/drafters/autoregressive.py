@@ -66,7 +66,8 @@ class SmallModelDrafting:
             if slot:
                 logits = model.feed(previous, [length + slot for length in lengths])
             else:
-                logits = model.run(tokens, positions, max(lengths) + 1)
+                model.make_room(max(lengths) + 1)
+                logits = model.run(tokens, positions)
             return logits[:, -1:, : self._drafter.vocab_size]
 
         size = self._drafter.block_size

@@ -91,22 +91,32 @@ class BlockDrafting:
         tokens, present = self._padded([output + masks for output in outputs], self._limit)
         return tokens, present, self._positions(outputs).clamp_(max=self._limit - 1), self._source
 
+    def arguments(self, outputs: Rows) -> tuple[Inputs, Tensor] | None:
+        return None if self._overruns(outputs) else (self.inputs(outputs), self._last(outputs))
+
     def propose(self, outputs: Rows, draw: Draw | None) -> Draft:
         drafter = self._drafter
         if min(map(len, outputs)) >= self._limit:
             return Draft.empty(len(outputs), self._device)
-        last = upload([row[-1:] or [drafter.config.start_token] for row in outputs], self._device)
+        last = self._last(outputs)
         if draw is None:
             draft = Draft(*drafter.best(self.inputs(outputs), last))
         else:
             dice = draw(drafter.size, drafter.config.decoder.vocab_size)
             draft = Draft(*drafter.sampled(self.inputs(outputs), last, dice))
-        if max(map(len, outputs)) + drafter.size > self._limit:
+        if self._overruns(outputs):
             draft.tokens.masked_fill_(self._positions(outputs) >= self._limit, NO_TOKEN)
         return draft
 
     def keep(self, rows: list[int]) -> None:
         self._source = keep_rows(self._source, rows)
+
+    def _overruns(self, outputs: Rows) -> bool:
+        return max(map(len, outputs)) + self._drafter.size > self._limit
+
+    def _last(self, outputs: Rows) -> Tensor:
+        start = self._drafter.config.start_token
+        return upload([output[-1:] or [start] for output in outputs], self._device)
 
     def _positions(self, outputs: Rows) -> Tensor:
         size = self._drafter.size
