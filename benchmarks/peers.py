@@ -33,22 +33,26 @@ class Workload:
         return Path(self.model).with_name("sentencepiece.model")
 
 
+def settings(work: Workload) -> dict[str, Any]:
+    """spec-drafter's."""
+    text = {"bpe": "sentencepiece", "sentencepiece_model": work.pieces} if work.is_fairseq else {}
+    return text | {
+        "source_prefix": work.prefix,
+        "dtype": work.dtype,
+        "batch_size": work.batch,
+        "max_len": work.max_len,
+        "too_long": "truncate",
+    }
+
+
 def ours(work: Workload, args: argparse.Namespace, drafts: bool = True) -> Translate:
     import spec_drafter
 
-    text = {"bpe": "sentencepiece", "sentencepiece_model": work.pieces} if work.is_fairseq else {}
-    generator = spec_drafter.load(
-        work.model,
+    drafter, machine = (
         work.drafter if drafts else None,
-        source_prefix=work.prefix,
-        dtype=work.dtype,
-        batch_size=work.batch,
-        max_len=work.max_len,
-        too_long="truncate",
-        device=args.device,
-        threads=args.threads,
-        **text,
+        {"device": args.device, "threads": args.threads},
     )
+    generator = spec_drafter.load(work.model, drafter, **settings(work), **machine)
     return lambda lines: generator.generate(lines).texts
 
 

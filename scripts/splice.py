@@ -1,3 +1,4 @@
+#!/usr/bin/env python
 """Make new sentences from old: the start of one, joined at two shared words to the end of another.
 
 A drafter learns what its verifier does with any text, so it needs no translations of these, and new

@@ -12,7 +12,7 @@ from spec_drafter.decoding.controllers import Controller, ControllerFactory, Sen
 from spec_drafter.decoding.pipeline import Output, Pipeline
 from spec_drafter.decoding.sources import Line
 from spec_drafter.decoding.statistics import Statistics, summarize
-from spec_drafter.errors import SpecDrafterError
+from spec_drafter.errors import require_equal_counts
 from spec_drafter.options import Options, StrPath
 from spec_drafter.text.jobs import windows
 
@@ -96,8 +96,7 @@ def _numbered(lines: Iterable[str], prefixes: Iterable[str] | None) -> list[Line
         raise TypeError("expected a list of lines, not one string")
     lines = list(lines)
     prefixes = [""] * len(lines) if prefixes is None else list(prefixes)
-    if len(prefixes) != len(lines):
-        raise SpecDrafterError(f"there are {len(lines)} lines, but {len(prefixes)} prefixes")
+    require_equal_counts("the input", len(lines), "prefixes", len(prefixes))
     return [Line(place, *pair) for place, pair in enumerate(zip(lines, prefixes, strict=True))]
 
 

@@ -24,6 +24,13 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise SpecDrafterError(
-            f'{error}; in the spec-drafter checkout, run: pip install ".[{extra}]"'
-        ) from error
+        raise SpecDrafterError(f"{error}; {install_advice(extra)}") from error
+
+
+def install_advice(extra: str) -> str:
+    return f'run: pip install "spec-drafter[{extra}]"'
+
+
+def require_equal_counts(name: object, count: int, other: object, other_count: int) -> None:
+    if count != other_count:
+        raise SpecDrafterError(f"{name} has {count} lines, but {other} has {other_count}")

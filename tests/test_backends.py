@@ -24,12 +24,12 @@ CUDA = pytest.param({"device": "cuda"}, marks=pytest.mark.gpu)
 
 
 @torch.inference_mode()
-def logits(model, step=5, **options):
+def logits(model, step=5, rows=3, **options):
     """Forty tokens, `step` at a time, so that the cache has to grow."""
     loaded, backend = load_model(model, Options()), select_backend(Options(**options))
-    verification = Verifier(loaded.network, loaded.conventions, 50, backend).start(SOURCES)
-    inputs = INPUTS.to(backend.device)
-    calls = [verification.feed(inputs[:, i : i + step], [i] * 3) for i in range(0, 40, step)]
+    verification = Verifier(loaded.network, loaded.conventions, 50, backend).start(SOURCES[:rows])
+    inputs = INPUTS[:rows].to(backend.device)
+    calls = [verification.feed(inputs[:, i : i + step], [i] * rows) for i in range(0, 40, step)]
     return torch.cat(calls, dim=1).cpu()
 
 
@@ -58,6 +58,11 @@ def test_int8_is_near_float32_and_the_same_on_both_backends(model):
 @pytest.mark.parametrize("dtype", ["float32", "int8"])
 def test_no_bit_of_a_tokens_logits_depends_on_the_draft_beside_it(model, step, dtype):
     assert torch.equal(logits(model, step, dtype=dtype), logits(model, 1, dtype=dtype))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+def test_nor_on_the_batch_and_its_padding(model, dtype):
+    assert torch.equal(logits(model, rows=1, dtype=dtype), logits(model, dtype=dtype)[:1])
 
 
 def test_int8_on_a_processor_without_vnni_gives_the_same_logits(monkeypatch):

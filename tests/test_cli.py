@@ -108,7 +108,7 @@ def test_a_mistake_gets_one_line(cli, tmp_path, monkeypatch, flags, message):
 
 def test_a_missing_extra_names_the_install_command(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "sacremoses", None)
-    assert 'pip install ".[text]"' in cli(*GENERATE, "--tokenizer", "moses")[2]
+    assert 'pip install "spec-drafter[text]"' in cli(*GENERATE, "--tokenizer", "moses")[2]
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

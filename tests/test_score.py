@@ -273,4 +273,4 @@ def test_errant_says_how_to_get_its_extra(cli, monkeypatch):
         "score", "--hypothesis", "output", "--reference", "gold", "--metric", "errant"
     )
     assert code == 1
-    assert 'pip install ".[errant]"' in err
+    assert 'pip install "spec-drafter[errant]"' in err

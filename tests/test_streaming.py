@@ -1,6 +1,8 @@
 """Output as it is accepted, scores, threads, and runs that are killed or shared."""
 
 import json
+import re
+import resource
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -84,6 +86,21 @@ def test_an_interrupted_run_keeps_the_old_output_and_goes_on(cli, tmp_path, monk
     assert (code, lines_of(output), sizes) == (0, GREEDY, [32, 8, 8])
     assert "Sentences: 40" in err
     assert list(tmp_path.iterdir()) == [output]
+
+
+@pytest.mark.parametrize("batch_size", [1, 32])  # with a journal, and without
+def test_a_full_disk_is_named_and_keeps_the_old_output(cli, tmp_path, batch_size):
+    output, limits = tmp_path / "out", resource.getrlimit(resource.RLIMIT_FSIZE)
+    output.write_text("old")
+    command = [*GENERATE, "--input", TEST_INPUT, "--output", output, "--batch-size", batch_size]
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        code, _, err = cli(*command)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (code, err.count("\n"), output.read_text()) == (1, 1, "old")
+    assert re.search(rf"{tmp_path}/.*: cannot write \(File too large\)", err)
+    assert (cli(*command)[0], lines_of(output), list(tmp_path.iterdir())) == (0, GREEDY, [output])
 
 
 SAMPLING = ["--input", TEST_INPUT, "--sampling", "--temperature", 2, "--nbest", 2, "--max-len", 30]

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 from argparse import Namespace
 
 import pytest
@@ -94,6 +95,30 @@ def test_output_to_a_descriptor_appends(tmp_path):
         with open_output(f"/dev/fd/{redirected.fileno()}") as file:
             file.write(b"later")
     assert (tmp_path / "all.txt").read_text() == "earlier later"
+
+
+@given(
+    st.lists(st.text("a1@#▁東", min_size=1), unique=True), st.sampled_from(list(SAVED_AS.values()))
+)
+def test_any_dictionary_saved_in_any_way_is_read_as_fairseq_reads_it(
+    tmp_path_factory, symbols, save
+):
+    from fairseq.data import Dictionary
+
+    text = "".join(f"{symbol} {count}\n" for count, symbol in enumerate(symbols))
+    (path := tmp_path_factory.getbasetemp() / "dict.txt").write_bytes(save(text))
+    assert Vocabulary(path).symbols == Dictionary.load(io.StringIO(text)).symbols
+
+
+@given(st.text("a1 -\t²", max_size=6))
+def test_any_dictionary_line_is_one_symbol_or_blank_or_refused_by_number(tmp_path_factory, line):
+    path = tmp_path_factory.getbasetemp() / "dict.txt"
+    path.write_text(f"first 1\n{line}\nlast 1\n", encoding="utf-8")
+    if line.strip() and not re.fullmatch(r".+ -?1+\s*", line):
+        with pytest.raises(SpecDrafterError, match=r"dict.txt, line 2: "):
+            Vocabulary(path)
+    else:
+        assert Vocabulary(path).encode("last") == [UNK + 2 + bool(line.strip())]
 
 
 def test_a_dictionary_numbers_symbols_as_fairseq_does(tmp_path):

@@ -17,7 +17,7 @@ from spec_drafter.cli.guards import refuse_overwriting
 from spec_drafter.decoding.pipeline import Output, Pipeline
 from spec_drafter.decoding.sources import Line, SourceReader
 from spec_drafter.decoding.statistics import summarize
-from spec_drafter.errors import SpecDrafterError
+from spec_drafter.errors import SpecDrafterError, require_equal_counts
 from spec_drafter.loading.fingerprint import digest
 from spec_drafter.loading.identity import file_digest, model_digests, option_digests
 from spec_drafter.text.jobs import WHOLE, Job, Shard, windows, windows_as_they_arrive
@@ -61,11 +61,7 @@ class FileRun:
         for count, text in enumerate(texts, 1):
             if count <= len(prefixes):
                 yield Line(count - 1, text, prefixes[count - 1])
-        if count != len(prefixes):
-            raise SpecDrafterError(
-                f"{self._reader.name} has {count} lines, "
-                f"but {self._prefix_file} has {len(prefixes)}"
-            )
+        require_equal_counts(self._reader.name, count, self._prefix_file, len(prefixes))
 
     def _decoded(
         self, parts: Iterable[list[Line]], total: int | None, done: int

@@ -8,7 +8,7 @@ from spec_drafter.decoding.pipeline import Output
 STATISTICS_FORMAT = 1
 
 
-def _ratio(numerator: float, denominator: float) -> float:
+def ratio(numerator: float, denominator: float) -> float:
     return numerator / denominator if denominator else 0.0
 
 
@@ -27,19 +27,19 @@ class Statistics:
 
     @property
     def avg_accepted_tokens(self) -> float:
-        return _ratio(self.tokens, self.iterations)
+        return ratio(self.tokens, self.iterations)
 
     @property
     def avg_iterations(self) -> float:
-        return _ratio(self.iterations, self.sentences)
+        return ratio(self.iterations, self.sentences)
 
     @property
     def acceptance_rate(self) -> float:
-        return _ratio(self.accepted, self.drafted)
+        return ratio(self.accepted, self.drafted)
 
     @property
     def tokens_per_second(self) -> float:
-        return _ratio(self.tokens, self.seconds)
+        return ratio(self.tokens, self.seconds)
 
     def __add__(self, other: "Statistics") -> "Statistics":
         return Statistics(**{name: value + vars(other)[name] for name, value in vars(self).items()})

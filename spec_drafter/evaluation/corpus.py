@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from spec_drafter.decoding.sources import Line
-from spec_drafter.errors import SpecDrafterError
+from spec_drafter.errors import SpecDrafterError, require_equal_counts
 from spec_drafter.evaluation.references import References
 from spec_drafter.options import StrPath
 from spec_drafter.text.indexed import read_dataset
@@ -60,10 +60,7 @@ class Corpus:
 
     def with_prefixes(self, path: StrPath, encoding: str) -> "Corpus":
         prefixes = read_lines(path, encoding)
-        if len(prefixes) != len(self.lines):
-            raise SpecDrafterError(
-                f"{self.name} has {len(self.lines)} lines, but {path} has {len(prefixes)}"
-            )
+        require_equal_counts(self.name, len(self.lines), path, len(prefixes))
         pairs = zip(self.lines, prefixes, strict=True)
         return replace(self, lines=[line._replace(prefix=prefix) for line, prefix in pairs])
 

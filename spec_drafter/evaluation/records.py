@@ -8,6 +8,7 @@ import numpy as np
 
 from spec_drafter.decoding.hypothesis import Hypothesis
 from spec_drafter.decoding.pipeline import Output
+from spec_drafter.decoding.statistics import ratio
 from spec_drafter.errors import SpecDrafterError
 
 Record = dict[str, Any]
@@ -48,14 +49,10 @@ def check_accounting(row: Record) -> None:
     raise SpecDrafterError(f"token accounting failed for line {row['index'] + 1}: {problem}")
 
 
-def _ratio(numerator: float, denominator: float) -> float:
-    return numerator / denominator if denominator else 0.0
-
-
 def _pooled_and_mean(pairs: Iterable[tuple[int, int]]) -> dict[str, float]:
     counted = [pair for pair in pairs if pair[1]]
     return {
-        "pooled": _ratio(sum(a for a, _ in counted), sum(b for _, b in counted)),
+        "pooled": ratio(sum(a for a, _ in counted), sum(b for _, b in counted)),
         "per_sentence": fmean([a / b for a, b in counted] or [0]),
     }
 
@@ -66,8 +63,8 @@ def _speed(rows: Sequence[Record]) -> dict[str, Any]:
     p50, p95 = np.percentile(latencies, [50, 95]).tolist()
     return {
         "seconds": seconds,
-        "tokens_per_second": _ratio(sum(row["tokens"] for row in rows), seconds),
-        "sentences_per_second": _ratio(len(rows), seconds),
+        "tokens_per_second": ratio(sum(row["tokens"] for row in rows), seconds),
+        "sentences_per_second": ratio(len(rows), seconds),
         "latency_seconds": {"mean": fmean(latencies), "p50": p50, "p95": p95},
     }
 
@@ -93,7 +90,7 @@ def summarize_records(rows: Sequence[Record]) -> dict[str, Any]:
     if "baseline" in rows[0]:
         baseline = _speed([row["baseline"] for row in rows])
         summary["baseline"] = baseline | {
-            "speed_up": _ratio(baseline["seconds"], summary["seconds"]),
+            "speed_up": ratio(baseline["seconds"], summary["seconds"]),
             "differing_sentences": sum(row["output"] != row["baseline"]["output"] for row in rows),
         }
     return summary

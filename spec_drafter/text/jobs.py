@@ -62,11 +62,7 @@ class Job:
     def working(self) -> Iterator[int]:
         """The right to extend this shard's journal. Gives the records that it already has."""
         path = self.own.path
-        try:
-            lock = FileLock(path.with_name(f".{path.name}.lock"), timeout=0).acquire()
-        except Timeout as error:
-            raise SpecDrafterError(f"{path}: another process is working on this") from error
-        with lock:
+        with exclusively(path.with_name(f".{path.name}.lock"), path):
             self.own.mend()
             yield len(self.own)
 
@@ -89,6 +85,17 @@ class Job:
             if (record := next(journal, _END)) is _END:
                 return
             yield record
+
+
+@contextmanager
+def exclusively(lock: Path, name: Path) -> Iterator[None]:
+    """Refuse to do work that is already being done."""
+    try:
+        held = FileLock(lock, timeout=0).acquire()
+    except Timeout as error:
+        raise SpecDrafterError(f"{name}: another process is working on this") from error
+    with held:
+        yield
 
 
 def claim(

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from spec_drafter.errors import SpecDrafterError
-from spec_drafter.text.output import join_lines
+from spec_drafter.text.output import join_lines, naming_full_disk
 
 
 class Journal:
@@ -39,7 +39,7 @@ class Journal:
             os.truncate(self.path, sum(map(len, self._whole_lines())))
 
     def extend(self, records: Iterable[Any]) -> None:
-        with self.path.open("ab") as file:
+        with naming_full_disk(self.path), self.path.open("ab") as file:
             file.write(join_lines(map(json_line, records)))
             file.flush()
             os.fsync(file.fileno())

@@ -1,5 +1,6 @@
 """Writing files and folders that appear whole or not at all."""
 
+import errno
 import json
 import os
 import re
@@ -23,20 +24,32 @@ def is_replaceable(path: StrPath) -> bool:
 
 
 @contextmanager
+def naming_full_disk(name: StrPath) -> Iterator[None]:
+    """The system's own message doesn't say what was being written."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise SpecDrafterError(f"{name}: cannot write ({error.strerror})") from error
+
+
+@contextmanager
 def open_output(path: StrPath | None) -> Iterator[BinaryIO]:
     """Standard output, or a file that replaces `path` once it is complete."""
     if path is None:
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
+        with naming_full_disk("<stdout>"):
+            yield sys.stdout.buffer
+            sys.stdout.buffer.flush()
         return
     if not is_replaceable(path):
-        with _open(Path(path), "ab", path) as file:
+        with naming_full_disk(path), _open(Path(path), "ab", path) as file:
             yield file
         return
     target = Path(path).resolve()
     partial = _beside(target)
     try:
-        with _open(partial, "wb", path) as file:
+        with naming_full_disk(path), _open(partial, "wb", path) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -57,7 +70,8 @@ def new_folder(path: Path) -> Iterator[Path]:
     except OSError as error:
         raise SpecDrafterError(f"{path}: cannot write ({error.strerror})") from error
     try:
-        yield partial
+        with naming_full_disk(path):
+            yield partial
         partial.replace(path.resolve())
     finally:
         shutil.rmtree(partial, ignore_errors=True)

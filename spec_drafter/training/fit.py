@@ -9,23 +9,21 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from spec_drafter.decoding.assembly import Engine
 from spec_drafter.decoding.hypothesis import Rows
-from spec_drafter.errors import SpecDrafterError
+from spec_drafter.errors import SpecDrafterError, install_advice
 from spec_drafter.loading.exported import CONFIG_NAME, WEIGHTS_NAME
 from spec_drafter.loading.identity import SPEED_ONLY, file_digest, model_digests, option_digests
 from spec_drafter.loading.names import load_model
 from spec_drafter.options import Options, StrPath
-from spec_drafter.text.jobs import claim
+from spec_drafter.text.jobs import claim, exclusively
 from spec_drafter.text.lines import read_json, read_lines
 from spec_drafter.text.output import write_json
 from spec_drafter.training.distill import Distiller, hold_out
 from spec_drafter.training.export import export
 from spec_drafter.training.launch import train_attached
 from spec_drafter.training.speed_up import measure_speed_up
-from spec_drafter.training.states import FrozenVerifier, StateCache
+from spec_drafter.training.states import FrozenVerifier, StateCache, is_cached
 
 logger = logging.getLogger(__name__)
 
@@ -53,9 +51,7 @@ class Fit:
     def run(self) -> dict[str, Any]:
         """Returns the report. Each step leaves a file, and is skipped if that is there."""
         if find_spec("fairseq") is None:
-            raise SpecDrafterError(
-                'fit needs fairseq; in the spec-drafter checkout, run: pip install ".[fairseq]"'
-            )
+            raise SpecDrafterError(f"fit needs fairseq; {install_advice('fairseq')}")
         if (
             self.output.exists()
             and not (self.output / "fit.json").exists()
@@ -70,11 +66,7 @@ class Fit:
         if report.exists():
             return read_json(report)
         self.work.mkdir(exist_ok=True)
-        try:
-            lock = FileLock(self.work / ".lock", timeout=0).acquire()
-        except Timeout as error:
-            raise SpecDrafterError(f"{self.output}: another process is working on this") from error
-        with lock:
+        with exclusively(self.work / ".lock", self.output):
             plan = self.work / "plan.json"
             if not plan.exists():
                 splits = ([sources[line] for line in lines] for lines in (train, held_out))
@@ -124,7 +116,7 @@ class Fit:
         assert distilled is not None
         if len(distilled.train) < len(train):
             logger.info(f"    There was time for {len(distilled.train)} of {len(train)} lines")
-        if self._states() == "cache":
+        if is_cached(self.verifier_states, on_cpu=self.options.device == "cpu"):
             verifier = FrozenVerifier(load_model(self.verifier, self.options))
             StateCache(
                 verifier, distilled.train, self.work / "data/train", True, self.options.device
@@ -136,13 +128,9 @@ class Fit:
             "training_seconds": round(max(left, LEAST_TRAINING_SHARE * seconds), 1),
         }
 
-    def _states(self) -> str:
-        default = "cache" if self.options.device == "cpu" else "live"
-        return default if self.verifier_states == "auto" else self.verifier_states
-
     def _train(self, seconds: float) -> None:
         logger.info(f"2/3 Training for {seconds / 60:.3g} minutes")
-        best = train_attached(self.verifier, self.work, seconds, self._states(), self.options)
+        best = train_attached(self.verifier, self.work, seconds, self.verifier_states, self.options)
         exported = self.work / "exported"
         shutil.rmtree(exported, ignore_errors=True)
         export([best], exported, Options(), half=True)

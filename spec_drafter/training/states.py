@@ -20,6 +20,7 @@ from spec_drafter.errors import SpecDrafterError
 from spec_drafter.loading.fingerprint import digest, fingerprint
 from spec_drafter.loading.model import Model
 from spec_drafter.nn.padding import pad_and_mask
+from spec_drafter.text.output import naming_full_disk
 from spec_drafter.training.precision import has_bfloat16_instructions
 
 logger = logging.getLogger(__name__)
@@ -35,6 +36,10 @@ class States(NamedTuple):
     source: Tensor  # [B, S, encoder width]
     middle: Tensor  # [B, T, decoder width]: the states that chose each output token
     last: Tensor  # likewise, but not normalised, so that they give the verifier's logits
+
+
+def is_cached(verifier_states: str, on_cpu: bool) -> bool:
+    return verifier_states == "cache" or (verifier_states == "auto" and on_cpu)
 
 
 class FrozenVerifier:
@@ -116,7 +121,7 @@ class StateCache:
             )
         logger.info(f"Caching the verifier's states in {self.path} ({needed / 1e9:.1f} GB)")
         bar = tqdm(total=len(pairs), initial=done, unit="line", disable=None, leave=False)
-        with partial.open("ab") as file, bar:
+        with naming_full_disk(partial), partial.open("ab") as file, bar:
             for rows in self._batches(done):
                 source, present = pad_and_mask([pairs[row][0] for row in rows], device)
                 target, _ = pad_and_mask([pairs[row][1] for row in rows], device)

@@ -20,7 +20,7 @@ from spec_drafter.training.block_model import BlockModel
 from spec_drafter.training.generator import BlockGenerator
 from spec_drafter.training.initialization import initialize_from_verifier
 from spec_drafter.training.precision import cpu_mixed_precision
-from spec_drafter.training.states import FrozenVerifier
+from spec_drafter.training.states import FrozenVerifier, is_cached
 from spec_drafter.training.verifier_data import WithStates, load_verifier
 
 _COUNTED_SENTENCES = 500_000  # enough to rank an attached drafter's shortlist
@@ -110,9 +110,7 @@ class BlockDraftingTask(TranslationTask):
             raise SpecDrafterError(f"--init-{next(iter(paths))}-from is for --arch block")
         else:
             model.choose_shortlist(self._target_counts())
-            automatic = "cache" if self._on_cpu() else "live"
-            states = self.cfg.verifier_states
-            self._caches_states = (automatic if states == "auto" else states) == "cache"
+            self._caches_states = is_cached(self.cfg.verifier_states, self._on_cpu())
         return model
 
     def _on_cpu(self) -> bool:

@@ -1,0 +1,47 @@
+#!/usr/bin/env python
+"""The time and peak memory of `generate` for a file, and for ten copies of it.
+
+python benchmarks/scaling.py INPUT GENERATE_FLAG...
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from spec_drafter.text.lines import read_lines
+from spec_drafter.text.output import join_lines
+
+
+def measure(text: bytes, flags: list[str]) -> tuple[float, float]:
+    """Seconds without loading, and MB on Linux."""
+    with tempfile.TemporaryDirectory() as scratch:
+        source, output, stats = (Path(scratch, name) for name in ("input", "output", "stats"))
+        source.write_bytes(text)
+        files = [f"--input={source}", f"--output={output}", f"--stats={stats}"]
+        process = subprocess.Popen(
+            [sys.executable, "-m", "spec_drafter", "generate", *files, *flags]
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            sys.exit("generate failed")
+        return json.loads(stats.read_bytes())["seconds"], usage.ru_maxrss / 1000
+
+
+def main() -> None:
+    if len(sys.argv) < 3:
+        sys.exit(__doc__)
+    lines, flags = read_lines(sys.argv[1]), sys.argv[2:]
+    measure(join_lines(lines[:1]), flags)  # so that both find the graphs on disk
+    (seconds, memory), (more_seconds, more_memory) = (
+        measure(join_lines(lines * copies), flags) for copies in (1, 10)
+    )
+    print(f"{len(lines)} lines: {seconds:.1f} s and {memory:.0f} MB")
+    print(f"Ten times as many: {more_seconds / seconds:.1f} times the time, ", end="")
+    print(f"{more_memory / memory:.2f} times the memory")
+
+
+if __name__ == "__main__":
+    main()
