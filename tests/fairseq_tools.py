@@ -10,6 +10,7 @@ from unittest.mock import patch
 
 import torch
 from fairseq import checkpoint_utils, metrics
+from fairseq.modules.transformer_layer import TransformerEncoderLayerBase
 from fairseq_cli import generate as generate_cli
 from fairseq_cli import preprocess as preprocess_cli
 from fairseq_cli import train as train_cli
@@ -22,6 +23,9 @@ TINY_FLAGS = """
     --encoder-ffn-embed-dim 24 --decoder-ffn-embed-dim 24
     --encoder-attention-heads 2 --decoder-attention-heads 2
 """
+
+# 0.12.2 calls a private function of PyTorch in a way that it no longer takes.
+TransformerEncoderLayerBase.can_use_fastpath = property(lambda _: False, lambda *_: None)
 
 
 def _run(module, flags):

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import spec_drafter
-from spec_drafter import SpecDrafterError
+from spec_drafter import SpecDrafterError, demo
 from spec_drafter.backends.base import AsItIs
 from spec_drafter.decoding.drafters.attached import AttachedDrafter
 from spec_drafter.decoding.verifier import Verifier
@@ -250,7 +250,8 @@ def test_hugging_face_verifiers_get_drafters_too(cli, tmp_path, family, options)
     [
         ("", "needs --verifier-path"),
         (f"--verifier-path {VERIFIER} --verifier-states disk", "--verifier-states must be"),
-        (f"--verifier-path {VERIFIER} --init-encoder-from {VERIFIER}", "is for --arch block"),
+        (f"--verifier-path {VERIFIER} --init-encoder-from {VERIFIER}", "give only --init-decoder"),
+        (f"--verifier-path {VERIFIER} --init-decoder-from {VERIFIER}", "whose width is 32, not 48"),
         (f"--verifier-path {VERIFIER} --soft-targets -1", "--soft-targets must be"),
         (f"--verifier-path {VERIFIER} --shortlist-size 0", "--shortlist-size must be"),
     ],
@@ -258,6 +259,22 @@ def test_hugging_face_verifiers_get_drafters_too(cli, tmp_path, family, options)
 def test_training_refuses_what_it_cannot_do(distilled, tmp_path, flags, message):
     with pytest.raises(SpecDrafterError, match=message):
         train(distilled, tmp_path, f"{ATTACHED} {flags}")
+
+
+def test_starting_from_the_verifiers_layers_learns_faster(tmp_path, cli):
+    text = ["--bpe", "sentencepiece", "--sentencepiece-model", demo.FOLDER / "sentencepiece.model"]
+    files = ["--input", demo.FOLDER / "examples.en", "--valid-input", demo.FOLDER / "examples.en"]
+    assert (
+        cli("distill", "--verifier", demo.VERIFIER, *text, *files, "--output", tmp_path / "d")[0]
+        == 0
+    )
+    flags = f"{ATTACHED} --decoder-embed-dim 192 --decoder-ffn-embed-dim 768 --lr 1e-3"
+    flags += f" --verifier-path {demo.VERIFIER}"
+    cold, warm = (
+        read(train(tmp_path / "d", tmp_path / name, f"{flags} {more}"))["extra_state"]["val_loss"]
+        for name, more in (("cold", ""), ("warm", f"--init-decoder-from {demo.VERIFIER}"))
+    )
+    assert warm < 0.9 * cold
 
 
 def test_the_hydra_config_trains(distilled, tmp_path):

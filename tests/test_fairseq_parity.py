@@ -11,6 +11,7 @@ from spec_drafter.decoding.assembly import verified_pipeline
 from spec_drafter.decoding.verifier import Verifier
 from spec_drafter.loading.checkpoint import read_checkpoint
 from spec_drafter.loading.fairseq_models import FAIRSEQ_CONVENTIONS, load_transformer
+from spec_drafter.loading.weights import only_weights
 from spec_drafter.options import Options
 from tests.fairseq_tools import TINY_FLAGS, generate, preprocess, read, train
 from tests.support import (
@@ -43,7 +44,7 @@ VARIANTS = {
 def make_checkpoint(data, folder, flags=""):
     path = train(data, folder, f"--arch transformer {TINY_FLAGS} --disable-validation {flags}")
     state = read(path)
-    scramble(state["model"].items(), seed=1)
+    scramble(only_weights(state["model"]).items(), seed=1)
     torch.save(state, path)
     return path
 

@@ -32,6 +32,12 @@ def translates(generator):
     return generator.generate(lines_of(TEST_INPUT)[:3]).texts == expected("greedy")[:3]
 
 
+def test_the_untrained_copies_that_fairseq_0_12_2_stores_are_ignored(tmp_path):
+    names = ("in_proj_weight", "out_proj_bias", "fc1_weight")
+    path = altered(tmp_path, weights={f"encoder.layers.0.{name}": torch.zeros(3) for name in names})
+    assert translates(spec_drafter.load(path, data=DATA))
+
+
 def test_decoding_imports_neither_fairseq_nor_omegaconf():
     program = f"""
 import sys, spec_drafter

@@ -37,7 +37,7 @@ examples = st.lists(
 def masked(batch, device=CPU):
     rows, prefixes = zip(*batch, strict=True)
     prefixes = torch.tensor(prefixes, device=device)
-    return mask_blocks(pad_rows(rows, PAD, device), prefixes, NETWORK.config)
+    return mask_blocks(pad_rows(rows, PAD, torch.device(device)), prefixes, NETWORK.config)
 
 
 @given(examples)
@@ -94,7 +94,7 @@ def test_causal_blocks_in_one_pass_equal_each_block_alone(batch):
     rows = [row for row, _ in batch]
     target = pad_rows(rows, PAD, CPU)
     prefixes = torch.tensor([[prefix, prefix // 2] for _, prefix in batch]).T
-    logits, targets, slots = BlockModel(CAUSAL, {})(Batch(target, target), prefixes)
+    logits, targets, slots, _ = BlockModel(CAUSAL, {})(Batch(target, target), prefixes)
 
     alone = []
     for row, starts in zip(rows, prefixes.T.tolist(), strict=True):

@@ -204,11 +204,16 @@ def test_fairseq_train_finds_the_user_dir_and_resumes_in_any_folder(distilled, t
 
 @pytest.mark.parametrize("config", sorted(path.stem for path in ROOT.glob("configs/block_*.yaml")))
 def test_hydra_configs_train(distilled, tmp_path, config):
-    small = "model.encoder_embed_dim=16 model.encoder_ffn_embed_dim=8 common.fp16=false"
+    small = "model.encoder_embed_dim=16 model.encoder_ffn_embed_dim=8"
+    written = (ROOT / f"configs/{config}.yaml").read_text()
     arguments = [
         *("--config-dir", ROOT / "configs", "--config-name", config),
         f"task.data={os.path.relpath(distilled, tmp_path)}",
-        *(f"++{setting}" for setting in f"{small} dataset.num_workers=0".split()),
+        *(  # Hydra 1.0 has no ++
+            ("" if f" {re.split('[.=]', setting)[1]}:" in written else "+") + setting
+            for setting in small.split()
+        ),
+        *("common.fp16=false", "dataset.num_workers=0"),
         *("dataset.max_tokens=300", "checkpoint.save_dir=out", "lr_scheduler.warmup_updates=1"),
     ]
     command(tmp_path, "fairseq-hydra-train", *arguments, "optimization.max_update=2")

@@ -16,7 +16,10 @@ from spec_drafter.nn.transformer import EncoderDecoder
 NetworkT = TypeVar("NetworkT", bound=EncoderDecoder[Any])
 
 _FUSED = {"self_attn": "qkv", "encoder_attn": "kv"}
-_NOT_WEIGHTS = re.compile(r"\.version$|\.embed_positions\.(_float_tensor|weights)$")
+_NOT_WEIGHTS = re.compile(
+    r"\.version$|\.embed_positions\.(_float_tensor|weights)$"
+    r"|^encoder\.layers\.\d+\.(in_proj|out_proj|fc1|fc2)_(weight|bias)$"  # untrained, in 0.12.2
+)
 _OLD_NAMES = {
     r"\.layer_norms\.0\.": ".self_attn_layer_norm.",
     r"^(encoder\..*)\.layer_norms\.1\.": r"\1.final_layer_norm.",

@@ -39,7 +39,7 @@ class GlatLossConfig(FairseqDataclass):
 @register_criterion("glat_loss", dataclass=GlatLossConfig)
 class GlatLoss(FairseqCriterion):
     def __init__(
-        self, task: Any, label_smoothing: float, slot_decay: float | None, soft_targets: float
+        self, task: Any, label_smoothing: float, slot_decay: float | None, soft_targets: float = 0
     ) -> None:
         super().__init__(task)
         if not 0 <= soft_targets < math.inf:

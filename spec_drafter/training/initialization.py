@@ -2,19 +2,36 @@
 
 import logging
 import re
+from typing import cast
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from spec_drafter.errors import SpecDrafterError, blaming
 from spec_drafter.loading.checkpoint import Weights, read_checkpoint
 from spec_drafter.loading.weights import from_fairseq, require_shapes
+from spec_drafter.nn.attached import AttachedNetwork
 from spec_drafter.nn.block import BlockNetwork
+from spec_drafter.nn.layers import DecoderLayer
 from spec_drafter.nn.positions import PositionEmbedding
+from spec_drafter.nn.transformer import Transformer
 
 logger = logging.getLogger(__name__)
 
 _BERT_STD = 0.02
+_SAME_IN_BOTH = (
+    "width",
+    "ffn_width",
+    "heads",
+    "activation",
+    "gated",
+    "bias",
+    "rms_norm",
+    "pre_norm",
+    "final_norm",
+)
+_SOURCE_OVER_POSITIONS = 3  # the verifier's layers have never seen the drafter's sinusoids
+_NEW_BRANCH = 0.1  # what the verifier lacks starts out faint
 
 
 @torch.no_grad()
@@ -38,6 +55,50 @@ def initialize_from_verifier(network: BlockNetwork, side: str, path: str) -> Non
     weights = from_fairseq(read_checkpoint(path).weights)
     with blaming(path):
         copy_stack(network, side, weights)
+
+
+@torch.no_grad()
+def initialize_attached(network: AttachedNetwork, verifier: Transformer) -> None:
+    """The verifier's last layers, with projections around them that change as little as can be."""
+    own, theirs, decoder = network.config.stack, verifier.config.decoder, verifier.decoder
+    for name in _SAME_IN_BOTH:
+        if getattr(own, name) != getattr(theirs, name):
+            raise SpecDrafterError(
+                f"--init-decoder-from needs layers like the drafter's, whose {name} is "
+                f"{getattr(own, name)}, not {getattr(theirs, name)}"
+            )
+    if own.layers > theirs.layers or verifier.config.encoder.width != own.width:
+        raise SpecDrafterError(
+            f"--init-decoder-from needs {own.layers} decoder layers and an encoder as wide as they"
+        )
+    # The drafter reads normalised states and embeddings, so what was taken out goes back in.
+    source_norm, identity = verifier.encoder.layer_norm, torch.eye(own.width)
+    contexts = network.context_proj.weight.chunk(own.layers)
+    for layer, original, context in zip(
+        network.layers, decoder.layers[-own.layers :], contexts, strict=True
+    ):
+        assert isinstance(layer, DecoderLayer)
+        layer.load_state_dict(original.state_dict())
+        keys_values = layer.self_attn.qkv_proj.weight[own.width :]
+        context.copy_(keys_values * _gain(layer.self_attn_layer_norm))
+        if isinstance(source_norm, nn.LayerNorm):
+            projection = layer.encoder_attn.kv_proj
+            projection.bias += projection.weight @ source_norm.bias.float()
+            projection.weight *= source_norm.weight
+    network.layer_norm.load_state_dict(cast(nn.Module, decoder.layer_norm).state_dict())
+    network.source_proj.weight.copy_(identity * _SOURCE_OVER_POSITIONS)
+    network.token_proj.weight.copy_(identity * _gain(decoder.layernorm_embedding))
+    network.key_proj.weight.copy_(
+        identity * network.embeddings.float().std(1).mean() * own.width**0.5
+    )
+    for projection in (network.source_proj, network.token_proj):
+        projection.bias.zero_()
+    for branch in (network.previous_token_head.fc2, network.source_key_proj):
+        branch.weight *= _NEW_BRANCH
+
+
+def _gain(norm: nn.Module | None) -> Tensor | float:
+    return norm.weight if isinstance(norm, nn.LayerNorm) else 1.0
 
 
 @torch.no_grad()

@@ -18,7 +18,7 @@ from spec_drafter.options import VERIFIER_STATES, Options, require
 from spec_drafter.training.attached_model import AttachedModel
 from spec_drafter.training.block_model import BlockModel
 from spec_drafter.training.generator import BlockGenerator
-from spec_drafter.training.initialization import initialize_from_verifier
+from spec_drafter.training.initialization import initialize_attached, initialize_from_verifier
 from spec_drafter.training.precision import cpu_mixed_precision
 from spec_drafter.training.states import FrozenVerifier, is_cached
 from spec_drafter.training.verifier_data import WithStates, load_verifier
@@ -106,9 +106,13 @@ class BlockDraftingTask(TranslationTask):
             model.require_trainable()
             for side, path in paths.items():
                 initialize_from_verifier(model.network, side, path)
-        elif paths:
-            raise SpecDrafterError(f"--init-{next(iter(paths))}-from is for --arch block")
+        elif paths not in ({}, {"decoder": self.cfg.verifier_path}):
+            raise SpecDrafterError(
+                "for --arch attached, give only --init-decoder-from, the same as --verifier-path"
+            )
         else:
+            if paths:
+                initialize_attached(model.network, self.frozen_verifier.model.network)
             model.choose_shortlist(self._target_counts())
             self._caches_states = is_cached(self.cfg.verifier_states, self._on_cpu())
         return model
