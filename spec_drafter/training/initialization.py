@@ -2,7 +2,6 @@
 
 import logging
 import re
-from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -19,17 +18,7 @@ from spec_drafter.nn.transformer import Transformer
 logger = logging.getLogger(__name__)
 
 _BERT_STD = 0.02
-_SAME_IN_BOTH = (
-    "width",
-    "ffn_width",
-    "heads",
-    "activation",
-    "gated",
-    "bias",
-    "rms_norm",
-    "pre_norm",
-    "final_norm",
-)
+_SAME_IN_BOTH = ("width", "ffn_width", "heads", "activation", "bias", "rms_norm", "pre_norm")
 _SOURCE_OVER_POSITIONS = 3  # the verifier's layers have never seen the drafter's sinusoids
 _NEW_BRANCH = 0.1  # what the verifier lacks starts out faint
 
@@ -85,7 +74,8 @@ def initialize_attached(network: AttachedNetwork, verifier: Transformer) -> None
             projection = layer.encoder_attn.kv_proj
             projection.bias += projection.weight @ source_norm.bias.float()
             projection.weight *= source_norm.weight
-    network.layer_norm.load_state_dict(cast(nn.Module, decoder.layer_norm).state_dict())
+    if decoder.layer_norm is not None:
+        network.layer_norm.load_state_dict(decoder.layer_norm.state_dict())
     network.source_proj.weight.copy_(identity * _SOURCE_OVER_POSITIONS)
     network.token_proj.weight.copy_(identity * _gain(decoder.layernorm_embedding))
     network.key_proj.weight.copy_(
