@@ -12,7 +12,7 @@ root=$(cd "$(dirname "$0")/.." && pwd)
 raw=$(cd "$1" && pwd)
 src=${3:-en} tgt=${4:-de}
 : "${VOCAB_SIZE:=5000}" "${FIRST_UPDATES:=2500}" "${LONG_UPDATES:=2000}" "${DRAFTER_UPDATES:=2000}"
-: "${ATTACHED_UPDATES:=3000}"
+: "${SPLICED_LINES:=200000}" "${ATTACHED_UPDATES:=6000}"
 mkdir -p "$2/models" "$2/done"
 cd "$2"
 
@@ -80,15 +80,26 @@ train_drafter() {
   python "$root/scripts/strip_checkpoint.py" drafter/checkpoint_best.pt models/drafter.pt
 }
 
+# New sentences teach a drafter more than further epochs do.
+distill_spliced() {
+  { awk 'NF > 5 && !seen[$0]++' "$raw/train.$src"
+    python "$root/scripts/splice.py" "$SPLICED_LINES" <"$raw/train.$src"; } >text/spliced
+  spec-drafter distill --verifier models/verifier.pt --batch-size 128 --too-long truncate \
+    --bpe sentencepiece --sentencepiece-model models/sentencepiece.model \
+    --input text/spliced --valid-input "$raw/valid.$src" --output spliced
+}
+
 train_attached() {
   fairseq-hydra-train --config-dir "$root/configs" --config-name attached \
     "common.user_dir='$root/spec_drafter'" common.cpu=true checkpoint.save_dir=attached \
-    task.data=distilled task.verifier_path=models/verifier.pt \
+    task.data=spliced {task.verifier_path,+task.init_decoder_from}=models/verifier.pt \
+    model.decoder_layers=3 model.sequential_layers=2 model.decoder_embed_dim=192 \
     optimization.max_update="$ATTACHED_UPDATES"
   spec-drafter export attached/checkpoint_best.pt --half --output models/attached
 }
 
-for step in segment binarize start_verifier finish_verifier distill train_drafter train_attached; do
+for step in segment binarize start_verifier finish_verifier distill train_drafter \
+  distill_spliced train_attached; do
   [[ -e done/$step ]] && continue
   echo "== $step" >&2
   "$step"

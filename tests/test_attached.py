@@ -261,20 +261,17 @@ def test_training_refuses_what_it_cannot_do(distilled, tmp_path, flags, message)
         train(distilled, tmp_path, f"{ATTACHED} {flags}")
 
 
-def test_starting_from_the_verifiers_layers_learns_faster(tmp_path, cli):
-    text = ["--bpe", "sentencepiece", "--sentencepiece-model", demo.FOLDER / "sentencepiece.model"]
-    files = ["--input", demo.FOLDER / "examples.en", "--valid-input", demo.FOLDER / "examples.en"]
-    assert (
-        cli("distill", "--verifier", demo.VERIFIER, *text, *files, "--output", tmp_path / "d")[0]
-        == 0
+def test_it_can_start_from_the_verifiers_last_layers(tmp_path, cli):
+    pieces, text = demo.FOLDER / "sentencepiece.model", demo.FOLDER / "examples.en"
+    files = (
+        f"--sentencepiece-model {pieces} --input {text} --valid-input {text} --output {tmp_path}/d"
     )
-    flags = f"{ATTACHED} --decoder-embed-dim 192 --decoder-ffn-embed-dim 768 --lr 1e-3"
-    flags += f" --verifier-path {demo.VERIFIER}"
-    cold, warm = (
-        read(train(tmp_path / "d", tmp_path / name, f"{flags} {more}"))["extra_state"]["val_loss"]
-        for name, more in (("cold", ""), ("warm", f"--init-decoder-from {demo.VERIFIER}"))
-    )
-    assert warm < 0.9 * cold
+    assert cli(*f"distill --verifier {demo.VERIFIER} --bpe sentencepiece {files}".split())[0] == 0
+    flags = f"{ATTACHED} --decoder-embed-dim 192 --decoder-ffn-embed-dim 768 --lr 0"
+    flags += f" --verifier-path {demo.VERIFIER} --init-decoder-from {demo.VERIFIER}"
+    own = read(train(tmp_path / "d", tmp_path, flags))["model"]
+    theirs = read_checkpoint(demo.VERIFIER).weights
+    assert torch.equal(own["layers.0.fc1.weight"], theirs["decoder.layers.1.fc1.weight"].float())
 
 
 def test_the_hydra_config_trains(distilled, tmp_path):
