@@ -16,7 +16,7 @@ export SPEC_DRAFTER_CACHE=$work/graphs
 "${PYTHON:-python3}" -m venv env
 PATH=$work/env/bin:$PATH
 
-url="git+file://${root// /%20}"
+url="git+file://localhost${root// /%20}"
 if [[ $1 == wheel ]]; then
   pip wheel --quiet --no-deps --wheel-dir dist "$url"
   url="file://$(echo "$work"/dist/*.whl)"
