@@ -289,15 +289,16 @@ def test_two_workers_equal_one_that_accumulates_two_batches(distilled, tmp_path)
     )
     flags += " --optimizer sgd --lr 0.1 --max-update 3 --cpu --num-workers 0 --max-tokens 300"
     flags += " --disable-validation"
-    both = "--user-dir spec_drafter --distributed-backend gloo --ddp-backend legacy_ddp"
-    both += " --distributed-world-size 2"
-    arguments = f"-m fairseq_cli.train {distilled} {flags} {both} --save-dir two".split()
-    log = command(tmp_path, "torchrun", *two_workers(), *arguments)
-    assert "training on 2 devices" in log
     start, one = (
         read(train(distilled, tmp_path / name, f"{flags} --update-freq 2 {more}"))["model"]
         for name, more in (("start", "--lr 0"), ("one", ""))
     )
+    both = "--user-dir spec_drafter --distributed-backend gloo --ddp-backend legacy_ddp"
+    both += " --distributed-world-size 2 --finetune-from-model start/checkpoint_last.pt"
+    arguments = f"-m fairseq_cli.train {distilled} {flags} {both} --save-dir two".split()
+    log = command(tmp_path, "torchrun", *two_workers(), *arguments)
+    assert "training on 2 devices" in log
+    assert "Loaded checkpoint" in log  # which one worker sends to the other
     two = read(tmp_path / "two/checkpoint_last.pt")["model"]
     name = "state_proj.weight"  # the workers draw their own prefixes, so it is only nearly the same
     assert (two[name] - one[name]).norm() < 0.15 * (one[name] - start[name]).norm()
