@@ -161,6 +161,17 @@ def test_any_block_size_up_to_the_trained_one_decodes(drafter):
         spec_drafter.load(VERIFIER, drafter, block_size=5)
 
 
+def test_its_samples_come_from_short_blocks_and_do_not_depend_on_the_batch(drafter):
+    alone, batched = (
+        spec_drafter.load(VERIFIER, drafter, sampling=True, **options).generate(
+            lines_of(TEST_INPUT)
+        )
+        for options in ({"batch_size": 1}, {"batch_size": 7, "block_size": 3})
+    )
+    assert alone.outputs == batched.outputs
+    assert alone.statistics.accepted > 0
+
+
 def test_it_drafts_in_int8(drafter):
     plain, drafted = (
         spec_drafter.load(VERIFIER, d, dtype="int8", block_size=4) for d in (None, drafter)

@@ -118,6 +118,16 @@ def test_a_screened_verifier_gives_the_reference_output_and_scores(options, name
         assert (own.text, own.log_probs) == (other.text, pytest.approx(other.log_probs, abs=1e-4))
 
 
+def test_pytorch_has_one_thread_in_an_iteration_and_its_own_number_after():
+    torch.set_num_threads(2)
+    try:
+        with select_backend(Options()).iterating():
+            assert torch.get_num_threads() == 1
+        assert torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(1)
+
+
 def test_graphs_are_traced_once_and_a_damaged_one_again(tmp_path, monkeypatch):
     trace, traced = tracing._trace, []
     monkeypatch.setattr(tracing, "_trace", lambda *args: traced.append(1) or trace(*args))

@@ -182,7 +182,9 @@ def test_check_passes_a_lossless_drafter(cli):
     )
 
 
-def test_check_shows_where_relaxed_output_diverges_and_by_how_much(cli):
+@pytest.mark.parametrize("screened_from", [0, 10**9])
+def test_check_shows_where_relaxed_output_diverges_and_by_how_much(cli, monkeypatch, screened_from):
+    monkeypatch.setattr("spec_drafter.backends.screening.MIN_SCREENED_WEIGHTS", screened_from)
     code, out, _ = cli("check", *MODELS, "--input", TEST_INPUT, "--beta", 3, "--tau", 8, "--json")
     report = json.loads(out)
     wanted = [

@@ -1,6 +1,7 @@
 """Plain PyTorch: the reference that the other backends are tested against."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
@@ -44,6 +45,10 @@ class Backend:
         on neither their values nor their sizes. `name` holds every setting that it depends on.
         """
         return function
+
+    def iterating(self) -> AbstractContextManager[object]:
+        """Around each iteration."""
+        return nullcontext()
 
     def release(self) -> None:
         """Free the memory that only serves speed."""

@@ -1,13 +1,16 @@
 """ONNX Runtime on a CPU, which takes Python out of a network's step."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, cast
 
 import onnx
 import onnxruntime
 import torch
+from threadpoolctl import ThreadpoolController
 from torch import Tensor, nn
 
 from spec_drafter.backends import screening
@@ -17,9 +20,25 @@ from spec_drafter.backends.tracing import cached_graph
 from spec_drafter.nn.trees import leaves, map_leaves
 
 
+@dataclass(frozen=True)
 class OnnxBackend(Backend):
+    _threads: int = field(default_factory=torch.get_num_threads)
+    _openmp: Any = field(default_factory=lambda: ThreadpoolController().select(user_api="openmp"))
+
+    @contextmanager
+    def iterating(self) -> Iterator[None]:
+        """PyTorch keeps to this thread. Its idle ones would spin on the cores that graphs need."""
+        before, libraries = torch.get_num_threads(), self._openmp.lib_controllers
+        for library in libraries:
+            library.set_num_threads(1)
+        try:
+            yield
+        finally:
+            for library in libraries:
+                library.set_num_threads(before)
+
     def compile(self, function: FunctionT, owner: nn.Module, name: str) -> FunctionT:
-        return cast(FunctionT, _Graph(function, owner, name))
+        return cast(FunctionT, _Graph(function, owner, name, self._threads))
 
     def prepare_roughly(self, drafter: ModuleT) -> ModuleT:
         replace_linears(drafter.to(self.dtype), RoughLinear.if_possible)
@@ -36,7 +55,10 @@ class OnnxBackend(Backend):
 class _Graph:
     """Traced at its first call. It then lets go of the network, whose weights it has packed."""
 
-    def __init__(self, function: Callable[..., Any], owner: nn.Module, name: str) -> None:
+    def __init__(
+        self, function: Callable[..., Any], owner: nn.Module, name: str, threads: int
+    ) -> None:
+        self._thread_count = threads
         self._untraced: tuple[Callable[..., Any], nn.Module, str] | None = (function, owner, name)
         self._lock = threading.Lock()
         self._threads = threading.local()
@@ -58,7 +80,7 @@ class _Graph:
         self._tables, constants = _adopt_weights(model.graph, weights)
 
         settings = onnxruntime.SessionOptions()
-        settings.intra_op_num_threads = torch.get_num_threads()
+        settings.intra_op_num_threads = self._thread_count
         settings.log_severity_level = 3
         settings.enable_mem_pattern = False  # shapes change from call to call
         # Graphs take turns, and each has its own threads: idle ones must not spin.

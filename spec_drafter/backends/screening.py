@@ -48,9 +48,6 @@ class Rescorer:
         self._weight = linear.weight.detach()
         self._bias = None if linear.bias is None else linear.bias.detach()
 
-    def all_logits(self, x: Tensor) -> Tensor:
-        return F.linear(x, self._weight, self._bias)
-
     def settle(
         self, logits: Tensor, unedited: Tensor, x: Tensor, draft: Tensor, reach: float
     ) -> None:

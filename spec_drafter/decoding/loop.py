@@ -39,15 +39,17 @@ class Decoder:
         while waiting or batch.rows:
             started = perf_counter()
             try:
-                batch.refill(waiting)
-                self._iterate(batch, scores)
+                with self.verifier.backend.iterating():
+                    batch.refill(waiting)
+                    self._iterate(batch, scores)
+                    rows = batch.rows
+                    batch.drop_finished()
             except torch.OutOfMemoryError:
                 batch = self._halved(batch, waiting)
                 continue
-            rows, seconds = batch.rows, perf_counter() - started
+            seconds = perf_counter() - started
             for row in rows:
                 row.seconds += seconds
-            batch.drop_finished()
             yield rows
 
     def _iterate(self, batch: Batch, scores: bool) -> None:

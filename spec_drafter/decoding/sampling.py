@@ -53,6 +53,14 @@ def whole_block(
 VERIFICATIONS: dict[str, Verify] = {"block": whole_block, "token": token_by_token}
 
 
+def _largest(values: Tensor, count: int) -> Tensor:
+    """Along the last dimension, from the largest down."""
+    if not values.is_cpu:
+        return values.topk(count).values
+    best = np.partition(values.numpy(), -count)[..., -count:]  # vectorised, unlike PyTorch's
+    return torch.from_numpy(np.sort(best)).flip(-1)
+
+
 def _draw(weights: Tensor, uniform: Tensor) -> Tensor:
     """[B, vocabulary], which need not sum to one, and [B, 1] -> [B, 1]."""
     cumulative = weights.double().cumsum(1)
@@ -74,17 +82,16 @@ class Sampling:
 
     def distribution(self, logits: Tensor) -> Tensor:
         """Temperature, then the best k, then the fewest of those whose mass reaches p."""
-        logits = logits.float() / self.temperature
+        logits = logits.float() if self.temperature == 1 else logits.float() / self.temperature
         if self.top_k is not None and self.top_k < logits.size(-1):
-            logits.masked_fill_(logits < logits.topk(self.top_k).values[..., -1:], -torch.inf)
+            logits = logits.masked_fill(logits < _largest(logits, self.top_k)[..., -1:], -torch.inf)
         probs = logits.softmax(-1)
         if self.top_p is None or self.top_p == 1:
             return probs
-        ranked = probs.topk(
-            min(_LIKELY_NUCLEUS, probs.size(-1)) if probs.is_cpu else probs.size(-1)
-        ).values
+        size = probs.size(-1)
+        ranked = _largest(probs, min(_LIKELY_NUCLEUS, size) if probs.is_cpu else size)
         if probs.is_cpu and (ranked.sum(-1) < self.top_p).any():
-            ranked = torch.from_numpy(np.sort(probs.numpy())).flip(-1)
+            ranked = _largest(probs, size)
         last = (ranked.cumsum(-1)[..., :-1] < self.top_p).sum(-1, keepdim=True)
         probs.masked_fill_(probs < ranked.gather(-1, last), 0)
         return probs / probs.sum(-1, keepdim=True)

@@ -41,6 +41,7 @@ class Verifier:
         self.reach, self.rescorer = reach, None
         if reach < math.inf and self.backend.screens(layer := network.decoder.output_projection):
             self.rescorer = Rescorer(layer)
+            self.all_logits = self.backend.compile(layer, layer, "output layer")  # for scores
             network.decoder.add_module("output_projection", Ceilings(layer))
         self.memorize = self.backend.compile(network.memorize, network, f"encoder {self.config}")
         self.step: Step = self.backend.compile(network.decoder, network.decoder, repr(self.config))
@@ -109,7 +110,7 @@ class Verification:
             unedited = logits if edit is None else logits.clone()
         log_probs = None
         if scores:
-            own = logits if rescorer is None else rescorer.all_logits(states)
+            own = logits if rescorer is None else self.verifier.all_logits(states)
             log_probs = own.float().log_softmax(-1)
         self.verifier.forbid(logits, positions, not all(outputs))
         if edit is not None:
@@ -132,8 +133,10 @@ class Verification:
             self.cache = resized(self.cache, span)
 
     def feed(self, tokens: Tensor, starts: Sequence[int], step: Step | None = None) -> Tensor:
-        """Run `tokens` [B, T] from each row's position in `starts`."""
-        return self.run(tokens, self.reserve(starts, tokens.size(1)), step)
+        """The logits after `tokens` [B, T], which start at each row's position in `starts`."""
+        result = self.run(tokens, self.reserve(starts, tokens.size(1)), step)
+        is_screened = step is None and self.verifier.rescorer is not None
+        return self.verifier.all_logits(result[1]) if is_screened else result
 
     def run(self, tokens: Tensor, positions: Tensor, step: Step | None = None) -> Any:
         return (step or self.verifier.step)(tokens, positions, self.memory, self.cache)

@@ -76,6 +76,7 @@ class AttachedNetwork(nn.Module):
     ) -> None:
         super().__init__()
         self.config = config
+        self.vocab_size = len(embeddings)
         stack, width = config.stack, config.stack.width
         self.register_buffer("shortlist", torch.arange(stack.vocab_size))
         self.register_buffer("embeddings", embeddings.detach(), persistent=False)
@@ -126,8 +127,12 @@ class AttachedNetwork(nn.Module):
         order = torch.arange(tokens.size(1), device=tokens.device)
         repeated = ((own[:, :, None] == own[:, None]) & (order < order[:, None])).any(2)
         listed = self.shortlist.expand(tokens.size(0), -1)
-        in_source = (listed[:, :, None] == own[:, None]).any(2)
-        own = own.clamp(min=0)
+        own, size = own.clamp(min=0), self.config.stack.vocab_size
+        # Each source token's place in the shortlist; an extra place takes those that have none.
+        places = self.shortlist.new_full((self.vocab_size,), size)
+        places = places.scatter(0, self.shortlist, torch.arange(size, device=tokens.device))
+        marks = F.pad(torch.zeros_like(listed), (0, 1))
+        in_source = marks.scatter(1, torch.where(present, places[own], size), 1)[:, :size] > 0
         candidates = Candidates(
             tokens=torch.cat([listed, own], dim=1),
             allowed=torch.cat([~in_source, present & ~repeated], dim=1),

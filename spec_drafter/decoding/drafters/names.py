@@ -30,6 +30,7 @@ from spec_drafter.options import Options, StrPath
 from spec_drafter.text.tokenizer import FairseqTokenizer
 
 SAMPLED_COPY = 16  # tokens: sampling holds several distributions for each, and seldom keeps more
+SAMPLED_BLOCK = 3  # on a CPU, a later slot of an attached drafter seldom repays its sampling
 LONG_MATCH = 2  # in `copy,D`, the matching tokens from which copying is preferred to D
 
 
@@ -80,6 +81,8 @@ def _trained(name: StrPath, verifier: Model, backend: Backend, options: Options)
         arch = checkpoint.settings.get("arch")
         if arch == ATTACHED:
             network = load_attached_network(checkpoint, verifier)
+            if options.sampling and options.block_size == "auto" and backend.device.type == "cpu":
+                size = min(SAMPLED_BLOCK, network.config.block_size)
             return AttachedDrafter(network, size, backend, rough=options.is_strict)
         if not (
             isinstance(tokenizer, FairseqTokenizer)
