@@ -92,7 +92,7 @@ def test_screening_makes_exact_every_logit_that_can_matter(seed, outlier, reach)
     assert (ceilings >= layer(x)).all()
 
     draft, logits = wanted.argmax(2)[:, :-1], ceilings + edits
-    screening.Rescorer(layer).settle(logits, ceilings, x, draft, reach)
+    screening.Rescorer(layer).rescore(logits, ceilings, x, draft, reach)
     matters = wanted >= wanted.amax(2, keepdim=True) - reach
     assert torch.equal(logits >= logits.amax(2, keepdim=True) - reach, matters)
     torch.testing.assert_close(logits[matters], wanted[matters])
@@ -105,8 +105,8 @@ def test_screening_makes_exact_every_logit_that_can_matter(seed, outlier, reach)
 def test_a_screened_verifier_gives_the_reference_output_and_scores(options, name, monkeypatch):
     plain = spec_drafter.load(VERIFIER, DRAFTER, **options)
     monkeypatch.setattr(screening, "MIN_SCREENED_WEIGHTS", 0)
-    settle, calls = screening.Rescorer.settle, []
-    monkeypatch.setattr(screening.Rescorer, "settle", lambda *a: calls.append(1) or settle(*a))
+    rescore, calls = screening.Rescorer.rescore, []
+    monkeypatch.setattr(screening.Rescorer, "rescore", lambda *a: calls.append(1) or rescore(*a))
     screened = spec_drafter.load(VERIFIER, DRAFTER, **options)
     assert screened.generate(LINES).texts == expected(name)
     assert calls
@@ -211,6 +211,19 @@ def test_auto_keeps_plain_speed_with_a_useless_drafter_and_notices_when_it_impro
     sizer = sizing.AutoSizer(eos=2)
     assert simulate(monkeypatch, right=0, token_cost=0.05, sizer=sizer)[0] > 0.97
     assert simulate(monkeypatch, right=16, token_cost=0.05, sizer=sizer)[1][-1] == 16
+
+
+@pytest.mark.parametrize(("tokens", "least"), [(2, 0.95), (6, 1.9)])
+def test_auto_compares_a_fused_iteration_with_plain_ones(monkeypatch, tokens, least):
+    clock, emitted, sizer = [0.0], 0, sizing.AutoSizer(eos=2)
+    monkeypatch.setattr(sizing, "perf_counter", lambda: clock[0])
+    for _ in range(2000):
+        trial = sizer.begin(1)
+        seconds, count, verified = (3, tokens, 8) if trial.wants_draft else (1, 1, 0)
+        clock[0] += seconds
+        trial.end([[5] * count], verified)
+        emitted += count
+    assert emitted / clock[0] > least
 
 
 def test_auto_verifies_whole_drafts_where_they_pay(monkeypatch):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -104,6 +105,28 @@ def test_a_mistake_gets_one_line(cli, tmp_path, monkeypatch, flags, message):
     assert (code, out, err.count("\n")) == (1, "", 1)
     assert message in err
     assert (tmp_path / "in.txt").read_text() == SOURCES[0]
+
+
+def test_the_output_replaces_neither_redirected_input_nor_a_dictionary(cli, tmp_path):
+    data = shutil.copytree(VERIFIER.parent / "data-bin", tmp_path / "data")
+    command = [*GENERATE, "--data", data, "--output"]
+    assert "are the same file" in cli(*command, data / "dict.de.txt", "--input", TEST_INPUT)[2]
+    (source := tmp_path / "in.txt").write_text(SOURCES[0])
+    stdin = os.dup(0)
+    try:
+        with source.open() as file:
+            os.dup2(file.fileno(), 0)
+        assert "--output and --input are the same file" in cli(*command, source)[2]
+    finally:
+        os.dup2(stdin, 0)
+        os.close(stdin)
+
+
+def test_debug_shows_the_traceback_and_version_answers(cli):
+    with pytest.raises(spec_drafter.SpecDrafterError, match="--block-size"):
+        cli(*GENERATE, "--block-size", 0, "--debug")
+    version = subprocess.check_output([sys.executable, "-m", "spec_drafter", "--version"])
+    assert version.decode().split() == ["spec-drafter", spec_drafter.__version__]
 
 
 def test_a_missing_extra_names_the_install_command(cli, monkeypatch):

@@ -50,6 +50,10 @@ class Backend:
         """Around each iteration."""
         return nullcontext()
 
+    def captures(self) -> int:
+        """How often a call has had to make a graph for its shapes."""
+        return 0
+
     def release(self) -> None:
         """Free the memory that only serves speed."""
 

@@ -58,18 +58,18 @@ class _Graph:
     def __init__(
         self, function: Callable[..., Any], owner: nn.Module, name: str, threads: int
     ) -> None:
-        self._thread_count = threads
+        self._threads = threads
         self._untraced: tuple[Callable[..., Any], nn.Module, str] | None = (function, owner, name)
         self._lock = threading.Lock()
-        self._threads = threading.local()
+        self._local = threading.local()
 
     def __call__(self, *inputs: Any) -> Any:
-        if (binding := getattr(self._threads, "binding", None)) is None:
+        if (binding := getattr(self._local, "binding", None)) is None:
             with self._lock:
                 if self._untraced is not None:
                     self._load(*self._untraced, inputs)
                     self._untraced = None
-            binding = self._threads.binding = _Binding(self._session, self._tables)
+            binding = self._local.binding = _Binding(self._session, self._tables)
         outputs = iter(binding.run(leaves(inputs)))
         return map_leaves(lambda _: next(outputs), self._output_tree)
 
@@ -80,7 +80,7 @@ class _Graph:
         self._tables, constants = _adopt_weights(model.graph, weights)
 
         settings = onnxruntime.SessionOptions()
-        settings.intra_op_num_threads = self._thread_count
+        settings.intra_op_num_threads = self._threads
         settings.log_severity_level = 3
         settings.enable_mem_pattern = False  # shapes change from call to call
         # Graphs take turns, and each has its own threads: idle ones must not spin.

@@ -48,12 +48,13 @@ class Rescorer:
         self._weight = linear.weight.detach()
         self._bias = None if linear.bias is None else linear.bias.detach()
 
-    def settle(
+    def rescore(
         self, logits: Tensor, unedited: Tensor, x: Tensor, draft: Tensor, reach: float
     ) -> None:
         """Make exact, in place, every logit within `reach` of its slot's best.
 
-        `logits` [B, K + 1, vocabulary] are the ceilings `unedited`, with any masks and biases.
+        `logits` [B, K + 1, vocabulary] are the ceilings `unedited`, with any masks and biases;
+        with masks alone, the two can be one tensor.
         Slots after a token of `draft` [B, K] that is out of reach are left as they are.
         """
         edited, raw, states = (t.numpy().reshape(-1, t.size(2)) for t in (logits, unedited, x))
@@ -62,7 +63,7 @@ class Rescorer:
             values = np.einsum("...i,...i", self._weight.numpy()[tokens], states[slots])
             if self._bias is not None:
                 values += self._bias.numpy()[tokens]
-            now = edited[slots, tokens]  # without a copy to compare, the only edits are masks
+            now = edited[slots, tokens]
             return values + np.subtract(now, raw[slots, tokens], out=now, where=np.isfinite(now))
 
         slots = np.arange(len(edited)).reshape(len(logits), -1)

@@ -13,12 +13,12 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from spec_drafter.backends.base import Backend, FunctionT
-from spec_drafter.nn.cache import length_bucket
 from spec_drafter.nn.trees import leaves, map_leaves
 
 logger = logging.getLogger(__name__)
 
 MAX_GRAPHS = 32  # for each function; each graph holds a copy of its inputs
+_SHORTEST_SOURCE = 32  # few buckets, as there is a graph for each with each size of cache
 _CAPTURE_LOCK = threading.Lock()  # a process can capture one graph at a time
 _IS_INSIDE = ContextVar("is_inside", default=False)  # another function, whose graph takes this in
 
@@ -36,12 +36,15 @@ class StaticBackend(Backend):
         self._functions.append(bucketed := Bucketed(function))
         return cast(FunctionT, bucketed)
 
+    def captures(self) -> int:
+        return sum(function.made for function in self._functions)
+
     def release(self) -> None:
         for function in self._functions:
             function.clear()
 
     def padded_length(self, length: int) -> int:
-        return length_bucket(length)
+        return _power_of_two(max(length, _SHORTEST_SOURCE))
 
     def padded_draft(self, size: int) -> int:
         return _power_of_two(size) if size else 0
@@ -55,6 +58,7 @@ class Bucketed:
         self._limit = limit
         self._lock = threading.Lock()
         self._captures = True
+        self.made = 0
         self.graphs: OrderedDict[tuple[Any, ...], _Graph] = OrderedDict()
 
     def __call__(self, *inputs: Any) -> Any:
@@ -68,6 +72,7 @@ class Bucketed:
                 if len(self.graphs) == self._limit:
                     self.graphs.popitem(last=False)
                 self.graphs[shapes] = self._new_graph(inputs, rows)
+                self.made += 1
             self.graphs.move_to_end(shapes)
             return self.graphs[shapes].run(tensors)
 

@@ -24,6 +24,7 @@ from spec_drafter.text.jobs import WHOLE, Job, Shard, windows, windows_as_they_a
 from spec_drafter.text.journal import json_line
 from spec_drafter.text.lines import STDIN, read_lines, stream_lines
 from spec_drafter.text.output import is_replaceable, join_lines, json_bytes, open_output
+from spec_drafter.text.tokenizer import FairseqTokenizer
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +40,9 @@ class FileRun:
 
     def run(self) -> None:
         args, window = self._args, self._pipeline.window
-        refuse_overwriting(args)
+        text = self._pipeline.tokenizer
+        sides = (text.source, text.target) if isinstance(text, FairseqTokenizer) else ()
+        refuse_overwriting(args, [side.path for side in sides])
         is_file = args.input is not None and Path(args.input).is_file()
         total = self._reader.check(self._lines()) if is_file else None
         to_file = args.output is not None and is_replaceable(args.output)

@@ -1,6 +1,7 @@
 """Checks on a command's paths, before any work."""
 
 from argparse import Namespace
+from collections.abc import Iterable
 from itertools import combinations
 from pathlib import Path
 
@@ -11,13 +12,16 @@ _WRITTEN = ("output", "stats")
 _READ = ("input", "prefix_file", "verifier", "drafter", *SUBWORD_FILES, *STEERING_FILES)
 
 
-def refuse_overwriting(args: Namespace) -> None:
+def refuse_overwriting(args: Namespace, dictionaries: Iterable[Path] = ()) -> None:
     named = [(name, getattr(args, name, None)) for name in _WRITTEN + _READ]
     paths = [
         (name, Path(value.removeprefix("copy,")).resolve())
         for name, value in named
         if value is not None
     ]
+    paths += [("data", path.resolve()) for path in dictionaries]
+    if getattr(args, "input", "") is None:
+        paths.append(("input", Path("/dev/stdin").resolve()))  # a file, if it is redirected
     for (name, path), (other_name, other_path) in combinations(paths, 2):
         if name in _WRITTEN and path == other_path and (path.is_file() or not path.exists()):
             raise SpecDrafterError(f"{flag(name)} and {flag(other_name)} are the same file: {path}")

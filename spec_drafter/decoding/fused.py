@@ -51,9 +51,9 @@ class FusedIteration:
         if any(row.controllers for row in batch.rows):
             return None
         outputs, verification = [row.tokens for row in batch.rows], batch.verification
+        positions = verification.reserve([len(output) for output in outputs], 1 + self._size)
         arguments = cast(FusableDrafting, batch.drafting).arguments(outputs)
         if arguments is None:
             return None
-        positions = verification.reserve([len(output) for output in outputs], 1 + self._size)
         last = verification.last_tokens(outputs)
         return self._iterate(last, positions, verification.memory, verification.cache, arguments)

@@ -38,22 +38,23 @@ class Decoder:
         batch = Batch(self.verifier, self.drafter, self.batch_size)
         while waiting or batch.rows:
             started = perf_counter()
-            try:
-                with self.verifier.backend.iterating():
+            with self.verifier.backend.iterating():
+                try:
                     batch.refill(waiting)
                     self._iterate(batch, scores)
-                    rows = batch.rows
-                    batch.drop_finished()
-            except torch.OutOfMemoryError:
-                batch = self._halved(batch, waiting)
-                continue
+                except torch.OutOfMemoryError:
+                    batch = self._halved(batch, waiting)
+                    continue
+                rows = batch.rows
+                batch.drop_finished()
             seconds = perf_counter() - started
             for row in rows:
                 row.seconds += seconds
             yield rows
 
     def _iterate(self, batch: Batch, scores: bool) -> None:
-        rows, conventions = batch.rows, self.verifier.conventions
+        rows, conventions, backend = batch.rows, self.verifier.conventions, self.verifier.backend
+        captures = backend.captures()
         trial, plan, judged = self.sizer.begin(len(rows)), None, None
         if self.fused and trial.wants_draft and not scores:
             judged = self.fused(batch)
@@ -63,7 +64,7 @@ class Decoder:
                 draft = trial.trim(batch.propose(self.rule))
             if plan := BatchPlan.of(rows, draft, self.verifier):
                 draft = plan.draft
-            draft = draft.widened(self.verifier.backend.padded_draft(draft.size))
+            draft = draft.widened(backend.padded_draft(draft.size))
             outputs, edit = [row.tokens for row in rows], plan.apply if plan else None
             logits, log_probs = batch.verification.score(outputs, draft.tokens, edit, scores)
             judged = judge(self.rule, rows, draft, logits, log_probs)
@@ -79,7 +80,8 @@ class Decoder:
             if plan:
                 settle(row, conventions)
             emitted.append(tokens)
-        trial.end(emitted, len(verdicts[0].proposed))
+        if backend.captures() == captures:  # or its time says nothing about the next
+            trial.end(emitted, len(verdicts[0].proposed))
 
     def _halved(self, batch: Batch, waiting: deque[Hypothesis]) -> Batch:
         if len(batch.rows) <= 1:

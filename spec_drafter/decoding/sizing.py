@@ -17,6 +17,7 @@ _FIRST_SENTENCES = 24  # drafts to see before giving up on a drafter
 _PROBE = 3  # drafts in a row, because the first also pays for starting the drafter
 _PRIOR_FREE_TOKENS = 16  # until measured, a call costs as much as this many of its tokens
 _LEVELS = 16  # of confidence; each leaves 0.7 times the doubt of the one before
+_LONGEST_RUN = 64  # of drafts that say nothing about the cost of a plain iteration
 _TIMED_PLAIN = 8  # one plain iteration in so many is timed, which a tiny model would feel
 _CLEAR_GAIN = 1.3  # below it, plain iterations are measured now and then
 
@@ -109,8 +110,11 @@ class Payoff:
         self._drafts = self._drafts_in_a_row = self._plain_in_a_row = 0
         self._mean_spent = math.inf
         self._probing_debt = 0.0
+        self.is_one_call = False  # drafting and verifying, whose times are then not told apart
 
     def wants_draft(self, rows: int) -> bool:
+        if self.is_one_call and not (self.cost.known and self._drafts_in_a_row < _LONGEST_RUN):
+            return False
         is_new = self._drafts < max(2, _FIRST_SENTENCES / rows)
         if is_new or self._gained > _CLEAR_GAIN * self._spent:
             return True
@@ -183,8 +187,11 @@ class _AutoTrial(Trial):
     def end(self, emitted: Rows, verified: int) -> None:
         drafting, verifying = self._drafted - self._started, perf_counter() - self._drafted
         with self._sizer.lock:
-            self._payoff.cost.observe(self._rows * (1 + verified), verifying)
-            if not self.wants_draft:
+            if self.wants_draft and not self._drafts:  # on a GPU, or fused
+                self._payoff.is_one_call = True
+            else:
+                self._payoff.cost.observe(self._rows * (1 + verified), verifying)
+            if not (self.wants_draft and self._payoff.cost.known):
                 return
             self._payoff.observe_draft(self._rows, sum(map(len, emitted)), drafting, verifying)
             # The verifier's own token also judges the first slot that was trimmed away.

@@ -116,7 +116,7 @@ class Verification:
         if edit is not None:
             edit(logits)
         if rescorer is not None:
-            rescorer.settle(logits, unedited, states, tokens[:, 1:], self.verifier.reach)
+            rescorer.rescore(logits, unedited, states, tokens[:, 1:], self.verifier.reach)
         return logits, log_probs
 
     def last_tokens(self, outputs: Rows) -> Tensor:

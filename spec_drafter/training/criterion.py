@@ -69,8 +69,10 @@ class GlatLoss(FairseqCriterion):
         if self.soft_targets:
             if favorites is None:
                 raise SpecDrafterError("--soft-targets needs --arch attached")
-            shares = (favorites[0] / self.soft_targets).softmax(1) * scored[:, None]
-            losses = -(log_probs.gather(1, favorites[1]).where(shares > 0, 0) * shares).sum(1)
+            shares, places = (favorites[0] / self.soft_targets).softmax(1), favorites[1]
+            soft = -(log_probs.gather(1, places).where(shares > 0, 0) * shares).sum(1)
+            # Elsewhere a ban or a forced token overruled the verifier, and will in decoding too.
+            losses = soft.where(places[:, 0] == targets, nll)
         if self.label_smoothing:
             possible = log_probs > -torch.inf  # an attached drafter masks some of its candidates
             uniform = -log_probs.where(possible, 0).sum(1) / possible.sum(1)

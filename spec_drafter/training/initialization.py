@@ -72,8 +72,8 @@ def initialize_attached(network: AttachedNetwork, verifier: Transformer) -> None
         context.copy_(keys_values * _gain(layer.self_attn_layer_norm))
         if isinstance(source_norm, nn.LayerNorm):
             projection = layer.encoder_attn.kv_proj
-            projection.bias += projection.weight @ source_norm.bias.float()
-            projection.weight *= source_norm.weight
+            projection.bias.add_(projection.weight @ source_norm.bias.float())
+            projection.weight.mul_(source_norm.weight)
     if decoder.layer_norm is not None:
         network.layer_norm.load_state_dict(decoder.layer_norm.state_dict())
     network.source_proj.weight.copy_(identity * _SOURCE_OVER_POSITIONS)

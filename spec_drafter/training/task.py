@@ -106,7 +106,7 @@ class BlockDraftingTask(TranslationTask):
             model.require_trainable()
             for side, path in paths.items():
                 initialize_from_verifier(model.network, side, path)
-        elif paths not in ({}, {"decoder": self.cfg.verifier_path}):
+        elif "encoder" in paths or any(map(self._is_not_the_verifier, paths.values())):
             raise SpecDrafterError(
                 "for --arch attached, give only --init-decoder-from, the same as --verifier-path"
             )
@@ -116,6 +116,9 @@ class BlockDraftingTask(TranslationTask):
             model.choose_shortlist(self._target_counts())
             self._caches_states = is_cached(self.cfg.verifier_states, self._on_cpu())
         return model
+
+    def _is_not_the_verifier(self, path: str) -> bool:
+        return Path(path).resolve() != Path(self.cfg.verifier_path or "").resolve()
 
     def _on_cpu(self) -> bool:
         return self.cfg.cpu or not torch.cuda.is_available()

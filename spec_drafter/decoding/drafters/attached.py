@@ -76,7 +76,9 @@ class AttachedDrafting:
         span = max(map(len, outputs)) + 1 + self._drafter.size
         if span > self._cache[0][0].size(2):
             self._cache = resized(self._cache, span)
-        count = verification.verifier.backend.padded_draft(self._reading.catch_up(outputs))
+        backend, count = verification.verifier.backend, self._reading.catch_up(outputs)
+        if backend.fuses:  # one graph, however much was accepted
+            count = backend.padded_draft(max(count, self._drafter.size + 1))
         newest = newest_inputs(outputs, verification.conventions.start, count, verification.device)
         return *newest, verification.cache.states, self._source, self._cache
 
