@@ -89,17 +89,26 @@ distill_spliced() {
     --input text/spliced --valid-input "$raw/valid.$src" --output spliced
 }
 
-train_attached() {
+train_attached_until() {
   fairseq-hydra-train --config-dir "$root/configs" --config-name attached \
     "common.user_dir='$root/spec_drafter'" common.cpu=true checkpoint.save_dir=attached \
     task.data=spliced {task.verifier_path,+task.init_decoder_from}=models/verifier.pt \
     model.decoder_layers=3 model.sequential_layers=2 model.decoder_embed_dim=192 \
-    optimization.max_update="$ATTACHED_UPDATES"
+    lr_scheduler.total_num_update="$ATTACHED_UPDATES" optimization.max_update="$1" "${@:2}"
+}
+
+start_attached() {
+  train_attached_until $((ATTACHED_UPDATES / 3))
+}
+
+# With batches twice as large, once the gradients are noisy.
+finish_attached() {
+  train_attached_until "$ATTACHED_UPDATES" '+optimization.update_freq=[2]'
   spec-drafter export attached/checkpoint_best.pt --half --output models/attached
 }
 
 for step in segment binarize start_verifier finish_verifier distill train_drafter \
-  distill_spliced train_attached; do
+  distill_spliced start_attached finish_attached; do
   [[ -e done/$step ]] && continue
   echo "== $step" >&2
   "$step"

@@ -3,7 +3,7 @@ import shutil
 import torch
 
 from spec_drafter import demo
-from spec_drafter.loading.checkpoint import read_checkpoint
+from spec_drafter.loading.names import open_checkpoint
 
 
 def test_check_passes_and_shows_a_refusal(cli):
@@ -31,10 +31,16 @@ def test_the_trace_spells_the_translation_iteration_by_iteration(cli):
     assert "Speed-up" in out
 
 
+def test_the_block_drafter_gives_the_stored_output_too(cli, monkeypatch):
+    monkeypatch.setattr(demo, "DRAFTER", demo.BLOCK_DRAFTER)
+    assert cli("demo", "--check")[0] == 0
+
+
 def test_the_bundle_is_small_and_names_no_paths():
     files = [path.read_bytes() for path in demo.FOLDER.iterdir() if path.is_file()]
     assert sum(map(len, files)) <= 16_000_000
-    for path in (demo.VERIFIER, demo.DRAFTER):
-        checkpoint = read_checkpoint(path)
-        assert {tensor.dtype for tensor in checkpoint.weights.values()} == {torch.float16}
+    for path in (demo.VERIFIER, demo.DRAFTER, demo.BLOCK_DRAFTER):
+        checkpoint = open_checkpoint(path)
+        floats = [tensor for tensor in checkpoint.weights.values() if tensor.is_floating_point()]
+        assert {tensor.dtype for tensor in floats} == {torch.float16}
         assert not [value for value in checkpoint.settings.values() if "/" in str(value)]
