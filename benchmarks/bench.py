@@ -32,19 +32,19 @@ MULTI30K = Workload(
     reference="multi30k/test2016.de",
     prefix="translate English to German: ",
 )
+NEWS = replace(MULTI30K, source="news/newstest2014.en", reference="news/newstest2014.de", lines=100)
 WORKLOADS = {
     "multi30k": MULTI30K,
     "multi30k-int8": replace(MULTI30K, dtype="int8"),
-    "news": replace(MULTI30K, source="news/newstest2014.en", reference="news/newstest2014.de"),
-    "news-int8": replace(
-        MULTI30K, source="news/newstest2014.en", reference="news/newstest2014.de", dtype="int8"
-    ),
+    "news": NEWS,
+    "news-int8": replace(NEWS, dtype="int8"),
     "conll14": Workload(
         model="google/flan-t5-base",
         drafter="copy",
         source="conll14/test.src",
         reference="conll14/test.src",
         prefix="Correct the grammar: ",
+        lines=60,
     ),
     "cnndm": Workload(
         model="facebook/bart-large-cnn",
@@ -57,7 +57,7 @@ WORKLOADS = {
     ),
     "demo": Workload(
         model=str(DEMO / "verifier.pt"),
-        drafter=str(DEMO / "drafter.pt"),
+        drafter=str(DEMO / "attached"),
         source="tatoeba/test.en",
         reference="tatoeba/test.de",
         max_len=127,
@@ -66,7 +66,7 @@ WORKLOADS = {
 }
 OURS, GREEDY, BASE = "spec-drafter", "spec-drafter, no drafter", "CTranslate2"
 System = Callable[[Workload, argparse.Namespace], Translate]
-_TURN = 20  # lines at batch 1, so that a busy spell of the machine falls on every system
+_TURNS = 20  # in a run at batch 1, so that a busy spell of the machine falls on every system
 
 _translate: Translate  # in a worker
 
@@ -119,7 +119,7 @@ def measure(work: Workload, lines: list[str], args: argparse.Namespace) -> dict[
         with process() as converter:
             converter.submit(peers.convert_for_ctranslate2, work, args.converted).result()
     calls = [[line] for line in lines] if work.batch == 1 else [lines]
-    step = max(_TURN * work.lines // 200, 1)
+    step = max(work.lines // _TURNS, 1)
     results = {name: Measured() for name in systems}
     with ExitStack() as stack:
         workers = {name: stack.enter_context(process()) for name in systems}

@@ -77,7 +77,7 @@ def main() -> None:
     time_calls(engine.verifier, "memorize", "Encoder")
     time_calls(Batch, "propose", "Drafter")
     time_calls(engine.verifier, "step", "Verifier")
-    time_calls(Rescorer, "settle", "Rescoring")
+    time_calls(Rescorer, "rescore", "Rescoring")
     lines, parts = read_lines(args.data / work.source)[: args.lines], list[str]()
     for name, pipeline in (("auto", engine.drafted()), ("no drafter", engine.plain())):
         seconds.clear()

@@ -70,15 +70,18 @@ def main() -> None:
     parser.add_argument("reference")
     parser.add_argument("--models", type=Path, default=demo.FOLDER, help="from train_pair.sh")
     parser.add_argument("--langs", nargs=2, default=["en", "de"])
-    parser.add_argument("--block-size", type=int, default=6)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--runs", type=int, default=3)
     args = parser.parse_args()
     lines, references = read_lines(args.source), read_lines(args.reference)
 
-    block = args.models / "drafter.pt"
-    settings = {"greedy": (None, "auto"), "block drafter, auto": (block, "auto")}
-    settings[f"block drafter, block {args.block_size}"] = (block, args.block_size)
+    attached = args.models / "attached"
+    settings = {
+        "no drafter": (None, None),
+        "attached drafter, auto": (attached, "auto"),
+        "attached drafter, whole blocks": (attached, None),
+        "block drafter, whole blocks": (args.models / "drafter.pt", None),
+    }
     generators = {
         name: spec_drafter.load(
             args.models / "verifier.pt",

@@ -3,9 +3,9 @@
 
     python benchmarks/versus_transformers.py MODEL INPUT --drafters copy copy@8 self:3
 
-`DRAFTER@K` sets a block size, or `auto`; without one, it is the drafter's own.
- Speed is relative to spec-drafter's own greedy decoding at the same
-batch size. The exit code is 1 if any line differs from transformers' greedy output.
+`DRAFTER@K` sets a block size, or `auto`; without one, it is the drafter's own. Speed is relative to
+spec-drafter's own greedy decoding at the same batch size. The exit code is 1 if any line differs
+from transformers' greedy output.
 """
 
 import argparse
