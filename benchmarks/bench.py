@@ -32,7 +32,7 @@ MULTI30K = Workload(
     reference="multi30k/test2016.de",
     prefix="translate English to German: ",
 )
-NEWS = replace(MULTI30K, source="news/newstest2014.en", reference="news/newstest2014.de", lines=100)
+NEWS = replace(MULTI30K, source="news/newstest2014.en", reference="news/newstest2014.de")
 WORKLOADS = {
     "multi30k": MULTI30K,
     "multi30k-int8": replace(MULTI30K, dtype="int8"),
@@ -44,7 +44,6 @@ WORKLOADS = {
         source="conll14/test.src",
         reference="conll14/test.src",
         prefix="Correct the grammar: ",
-        lines=60,
     ),
     "cnndm": Workload(
         model="facebook/bart-large-cnn",
