@@ -1,5 +1,8 @@
 #!/usr/bin/env python
-"""`fairseq-train` for any task, in mixed precision on a CPU that has bfloat16 instructions."""
+"""`fairseq-train` for any task, in mixed precision on a CPU that has bfloat16 instructions.
+
+It imports the plugin itself, so give it no --user-dir.
+"""
 
 from fairseq.tasks import FairseqTask
 from fairseq_cli.train import cli_main

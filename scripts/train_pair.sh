@@ -38,7 +38,7 @@ binarize() {
 
 # Unscaled embeddings and learned positions, like the drafter's, so that its weights transfer.
 train_transformer() {
-  python "$root/scripts/train_mixed.py" "$@" --user-dir "$root/spec_drafter" --cpu \
+  python "$root/scripts/train_mixed.py" "$@" --cpu \
     --task translation --arch transformer --share-all-embeddings \
     --{en,de}coder-layers=3 --{en,de}coder-embed-dim=192 --{en,de}coder-ffn-embed-dim=768 \
     --{en,de}coder-attention-heads=4 --{en,de}coder-normalize-before --{en,de}coder-learned-pos \
