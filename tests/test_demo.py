@@ -5,6 +5,8 @@ import torch
 from spec_drafter import demo
 from spec_drafter.loading.names import open_checkpoint
 
+BLOCK_DRAFTER = demo.FOLDER / "drafter.pt"
+
 
 def test_check_passes_and_shows_a_refusal(cli):
     code, out, _ = cli("demo", "--check")
@@ -32,15 +34,16 @@ def test_the_trace_spells_the_translation_iteration_by_iteration(cli):
 
 
 def test_the_block_drafter_gives_the_stored_output_too(cli, monkeypatch):
-    monkeypatch.setattr(demo, "DRAFTER", demo.BLOCK_DRAFTER)
+    monkeypatch.setattr(demo, "DRAFTER", BLOCK_DRAFTER)
     assert cli("demo", "--check")[0] == 0
 
 
 def test_the_bundle_is_small_and_names_no_paths():
     files = [path.read_bytes() for path in demo.FOLDER.iterdir() if path.is_file()]
-    assert sum(map(len, files)) <= 16_000_000
-    for path in (demo.VERIFIER, demo.DRAFTER, demo.BLOCK_DRAFTER):
+    assert sum(map(len, files)) <= 16_000_000  # without the attached drafter
+    assert sum(path.stat().st_size for path in demo.DRAFTER.iterdir()) <= 6_000_000
+    for path in (demo.VERIFIER, demo.DRAFTER, BLOCK_DRAFTER):
         checkpoint = open_checkpoint(path)
-        floats = [tensor for tensor in checkpoint.weights.values() if tensor.is_floating_point()]
-        assert {tensor.dtype for tensor in floats} == {torch.float16}
+        weights = [tensor for name, tensor in checkpoint.weights.items() if name != "shortlist"]
+        assert {tensor.dtype for tensor in weights} == {torch.float16}
         assert not [value for value in checkpoint.settings.values() if "/" in str(value)]

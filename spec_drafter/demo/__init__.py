@@ -15,7 +15,6 @@ from spec_drafter.text.lines import read_lines
 FOLDER = Path(__file__).parent
 VERIFIER = FOLDER / "verifier.pt"
 DRAFTER = FOLDER / "attached"
-BLOCK_DRAFTER = FOLDER / "drafter.pt"
 OPTIONS = Options(
     bpe="sentencepiece",
     sentencepiece_model=FOLDER / "sentencepiece.model",
