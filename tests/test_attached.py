@@ -2,6 +2,7 @@
 
 import shutil
 from collections import namedtuple
+from dataclasses import replace
 
 import pytest
 import torch
@@ -16,12 +17,14 @@ from spec_drafter.loading.fairseq.pickles import read_checkpoint
 from spec_drafter.loading.fingerprint import fingerprint
 from spec_drafter.loading.names import load_model
 from spec_drafter.nn.padding import pad_and_mask, pad_rows
+from spec_drafter.nn.trees import map_leaves
 from spec_drafter.options import Options
 from spec_drafter.plugin.attached_model import AttachedModel
 from spec_drafter.runtime.interface import Feed
 from spec_drafter.text.vocabulary import EOS, PAD
 from spec_drafter.training.batch import UNSCORED, Batch, Predictions
 from spec_drafter.training.loss import block_loss
+from spec_drafter.training.masking import random_tiling
 from spec_drafter.training.state_cache import StateCache
 from spec_drafter.training.states import FrozenVerifier
 from tests.fairseq_tools import command, read, train, two_workers
@@ -120,6 +123,30 @@ def test_no_slot_sees_its_own_target_or_a_later_one(changed):
     assert torch.equal(same, positions <= changed)  # and every later slot does notice
 
 
+@settings(max_examples=25)
+@given(pairs=st.lists(st.tuples(sentences, sentences), min_size=1, max_size=3))
+@torch.no_grad()
+def test_a_tiled_block_is_predicted_as_the_start_of_a_whole_one(pairs):
+    batch = Batch(*(pad_rows(side, PAD, CPU) for side in zip(*pairs, strict=True)))
+    batch = replace(batch, favorites=3)
+    rows, length = batch.target.shape
+    torch.manual_seed(0)
+    slots = random_tiling(batch.target, BLOCK, slot_decay=0.7)
+    tiled = TRAINED(batch, slots, tiled=True)
+    whole = TRAINED(batch, torch.arange(length)[:, None].expand(-1, rows))  # one at each position
+    starts = torch.arange(rows * length) - slots.flatten()
+    same = starts * BLOCK + slots.flatten()
+    torch.testing.assert_close(tiled, map_leaves(lambda t: t[same], whole), atol=2e-4, rtol=1e-4)
+
+
+def test_a_tiling_has_each_slot_as_often_as_the_loss_would_weigh_it():
+    torch.manual_seed(0)
+    counts = (
+        random_tiling(torch.empty(100, 2000), block_size=5, slot_decay=0.8).flatten().bincount()
+    )
+    torch.testing.assert_close(counts / counts[0], 0.8 ** torch.arange(5), atol=0.01, rtol=0)
+
+
 @torch.no_grad()
 def test_soft_targets_are_the_verifiers_best_logits_among_the_candidates():
     source, target = [5, 60, EOS], [60, 7, 5, 8]
@@ -167,6 +194,15 @@ def test_cached_states_are_the_live_ones_also_after_an_interruption(tmp_path):
             )
 
 
+def test_a_repeated_sentence_is_cached_once(tmp_path):
+    once, repeated = (
+        StateCache(FrozenVerifier(MODEL), pairs, tmp_path / "train", mixed_precision=False)
+        for pairs in (PAIRS, [PAIRS[0], *PAIRS, PAIRS[1]])
+    )
+    assert repeated.path == once.path
+    torch.testing.assert_close(repeated.read([4, 3, 1, 0]), once.read([1, 2, 0, 0]))
+
+
 def test_int8_states_are_near_the_live_ones_and_have_a_file_of_their_own(tmp_path):
     exact, rounded = (
         StateCache(FrozenVerifier(MODEL, int8), PAIRS, tmp_path / "train", mixed_precision=False)
@@ -189,6 +225,12 @@ def drafter(distilled, tmp_path_factory):
     return train(
         distilled, folder, f"{flags} --max-update 60 --validate-interval 99 --save-interval 99"
     )
+
+
+def test_it_learns_from_tiled_blocks(distilled, tmp_path):
+    flags = f"{ATTACHED} {BEST} --verifier-path {VERIFIER} --verifier-states live --lr 5e-3"
+    flags += " --tile-blocks --max-update 60 --validate-interval 99 --save-interval 99"
+    assert read(train(distilled, tmp_path, flags))["extra_state"]["best"] > 1.5
 
 
 @pytest.mark.parametrize("batch_size", [1, 16])
@@ -315,6 +357,7 @@ def test_hugging_face_verifiers_get_drafters_too(cli, tmp_path, family, options)
         (f"--verifier-path {VERIFIER} --init-encoder-from {VERIFIER}", "give only --init-decoder"),
         (f"--verifier-path {VERIFIER} --init-decoder-from {VERIFIER}", "whose width is 32, not 48"),
         (f"--verifier-path {VERIFIER} --soft-targets -1", "--soft-targets must be"),
+        ("--tile-blocks --blocks-per-sentence 2", "either --tile-blocks or"),
         (f"--verifier-path {VERIFIER} --shortlist-size 0", "--shortlist-size must be"),
     ],
 )

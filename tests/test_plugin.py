@@ -152,6 +152,7 @@ def test_presets(distilled, tmp_path, arch, layers):
         ("--encoder-layerdrop 0.1", "does not implement --encoder-layerdrop"),
         ("--cross-self-attention", "does not implement --cross-self-attention"),
         ("--noise full_mask", "--noise must be block_mask"),
+        ("--tile-blocks", "--tile-blocks needs --arch attached"),
         ("--slot-decay 0", "--slot-decay must be"),
         ("--blocks-per-sentence 0", "--blocks-per-sentence must be"),
         ("--start-p 0.1", "glancing must reveal"),

@@ -16,7 +16,7 @@ from spec_drafter.plugin.attached_model import AttachedModel
 from spec_drafter.plugin.block_model import BlockModel
 from spec_drafter.training.batch import Batch
 from spec_drafter.training.loss import block_loss
-from spec_drafter.training.masking import fixed_prefixes, random_prefixes
+from spec_drafter.training.masking import fixed_prefixes, random_prefixes, random_tiling
 from spec_drafter.training.samples import holds_samples
 
 Log = dict[str, Any]
@@ -59,15 +59,18 @@ class GlatLoss(FairseqCriterion):
     ) -> tuple[Tensor, int, Log]:
         batch = replace(Batch.of(sample), favorites=_FAVORITES if self.soft_targets else 0)
         log: Log = {"ntokens": sample["ntokens"], "nsentences": len(batch.target)}
-        if model.training:
-            count = self.task.cfg.blocks_per_sentence or model.blocks_per_sentence(batch)
-            prefixes = random_prefixes(batch.lengths, count)
-        else:
-            prefixes = fixed_prefixes(batch.lengths, sample["id"])[None]
+        decay = self.slot_decay or model.slot_decay
+        if not model.training:
+            predictions = model(batch, fixed_prefixes(batch.lengths, sample["id"])[None])
             log["output_tokens"] = (batch.lengths - 1).sum()
             log["iterations"] = model.count_iterations(batch).sum()
-        decay = self.slot_decay or model.slot_decay
-        predictions = model(batch, prefixes)
+        elif self.task.cfg.tile_blocks:
+            slots = random_tiling(batch.target, model.network.config.block_size, decay)
+            predictions = model(batch, slots, tiled=True)
+            decay = 1.0  # The tiling has made late slots rare already.
+        else:
+            count = self.task.cfg.blocks_per_sentence or model.blocks_per_sentence(batch)
+            predictions = model(batch, random_prefixes(batch.lengths, count))
         loss, nll, size = block_loss(
             predictions, decay, self.label_smoothing, self.soft_targets, self.sampled
         )

@@ -46,6 +46,7 @@ class BlockDraftingConfig(TranslationConfig):
     blocks_per_sentence: Optional[int] = _flag(
         None, "blocks to train on (default: 1 for block, one for every 4 tokens for attached)"
     )
+    tile_blocks: bool = _flag(False, "attached: cut each sentence into blocks that do not overlap")
     noise: str = _flag("block_mask", "how targets are masked; block_mask is the only way")
     start_p: float = _flag(0.5, "the share of wrong masks that glancing reveals at first")
     minus_p: float = _flag(0.2, "how far that share falls")
@@ -93,6 +94,8 @@ class BlockDraftingTask(TranslationTask):
             raise SpecDrafterError(
                 f"--blocks-per-sentence must be 1 or more, not {cfg.blocks_per_sentence}"
             )
+        if cfg.tile_blocks and cfg.blocks_per_sentence is not None:
+            raise SpecDrafterError("give either --tile-blocks or --blocks-per-sentence")
         states = cfg.verifier_states
         require(states in VERIFIER_STATES, "verifier_states", " or ".join(VERIFIER_STATES), states)
         Options(block_size=cfg.block_size, beta=cfg.beta, tau=cfg.tau)  # checks their ranges
@@ -120,6 +123,8 @@ class BlockDraftingTask(TranslationTask):
             )
         if from_checkpoint:
             return model
+        if self.cfg.tile_blocks and not isinstance(model, AttachedModel):
+            raise SpecDrafterError("--tile-blocks needs --arch attached")
         self._is_training = True
         keep_parameters_apart(self.cfg, self._on_cpu())
         # The encoder comes last, so that it decides embeddings that the two share.

@@ -6,7 +6,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from spec_drafter.nn.attached import AttachedNetwork, AttachedSource, ContextLayer, View
+from spec_drafter.nn.attached import (
+    AttachedNetwork,
+    AttachedSource,
+    Candidates,
+    ContextLayer,
+    View,
+)
 from spec_drafter.nn.cache import row_index
 from spec_drafter.nn.layers import normalized
 from spec_drafter.nn.padding import attention_bias
@@ -15,7 +21,7 @@ from spec_drafter.runtime.torch.logits import argmax
 from spec_drafter.text.vocabulary import PAD
 from spec_drafter.training.batch import UNSCORED, Batch, Predictions
 from spec_drafter.training.databin import token_offset
-from spec_drafter.training.layout import Layout, lay_out
+from spec_drafter.training.layout import Layout, lay_out, tile
 from spec_drafter.training.states import FrozenVerifier
 
 _TOKENS_PER_BLOCK = 4  # of a sentence, unless --blocks-per-sentence says otherwise
@@ -27,7 +33,6 @@ class _Read(NamedTuple):
     source: AttachedSource
     context: Tensor  # [B, T, width]
     layers: list[ContextLayer]
-    target: Tensor  # [B, T], as the data-bin numbers it
     last_states: Tensor  # the verifier's, [B, T, its width]
 
 
@@ -39,6 +44,7 @@ class AttachedTraining(nn.Module):
         self.network = network
         self._verifier = verifier
         self._offset = token_offset(verifier.model)
+        self._start_token = verifier.model.generation.start + self._offset
 
     def choose_shortlist(self, counts: Tensor) -> None:
         """From how often each token of the data-bin's target dictionary occurs."""
@@ -51,10 +57,21 @@ class AttachedTraining(nn.Module):
     def blocks_per_sentence(self, batch: Batch) -> int:
         return -(-batch.target.size(1) // _TOKENS_PER_BLOCK)
 
-    def forward(self, batch: Batch, prefixes: Tensor) -> Predictions:
-        """A block follows each of `prefixes` [G, B]."""
+    def forward(self, batch: Batch, blocks: Tensor, tiled: bool = False) -> Predictions:
+        """`blocks` are prefixes [G, B], each of which a whole block follows.
+
+        If `tiled`, they are each target token's slot [B, T], and it is predicted only once.
+        """
+        if tiled:
+            return self._predict(batch, tile(batch.target, blocks, self._start_token))
+        return self._predict(batch, self._whole_blocks(batch.target, blocks))
+
+    def _whole_blocks(self, target: Tensor, prefixes: Tensor) -> Layout:
+        return lay_out(target, prefixes, range(self.network.config.block_size), self._start_token)
+
+    def _predict(self, batch: Batch, layout: Layout) -> Predictions:
         read = self._read(batch)
-        logits, targets, layout = self._blocks(read, prefixes)
+        logits, targets = self._blocks(read, layout)
         favorites = None
         if batch.favorites:
             at = row_index(layout.positions)
@@ -84,7 +101,8 @@ class AttachedTraining(nn.Module):
         read = self._read(batch)
 
         def accepted(rows: Tensor, prefixes: Tensor) -> Tensor:
-            logits, targets, _ = self._blocks(map_leaves(lambda t: t[rows], read), prefixes[None])
+            layout = self._whole_blocks(batch.target[rows], prefixes[None])
+            logits, targets = self._blocks(map_leaves(lambda tensor: tensor[rows], read), layout)
             return (argmax(logits) == targets).cumprod(1).sum(1)
 
         return batch.replay(accepted)
@@ -106,26 +124,24 @@ class AttachedTraining(nn.Module):
         )
         layers = network.context_layers(context, positions)
         read = network.read_source(source, source_mask, encoded)
-        return _Read(read, context, layers, batch.target, last)
+        return _Read(read, context, layers, last)
 
-    def _blocks(self, read: _Read, prefixes: Tensor) -> tuple[Tensor, Tensor, Layout]:
+    def _blocks(self, read: _Read, layout: Layout) -> tuple[Tensor, Tensor]:
+        """The slots' logits [B, N, candidates], and their targets' places [B, N] among those."""
         network, candidates = self.network, read.source.candidates
-        start = self._verifier.model.generation.start + self._offset
-        size = network.config.block_size
-        layout = lay_out(read.target, prefixes, range(size), start)
         bias = attention_bias(layout.visible[:, None], read.context.dtype)
         view = View(bias, read.layers, read.source.memory)
-        newest = read.context[row_index(prefixes.T)].repeat_interleave(size, dim=1)
+        newest = read.context[row_index(layout.starts)]
         states = network.slots(newest, layout.slots, layout.positions, view)
         logits = network.logits(network.head(states, self._own(layout.previous), view), candidates)
-        # Where each token stands among a row's candidates; the extra column takes the disallowed.
-        vocab_size, order = (
-            len(network.embeddings),
-            torch.arange(logits.size(2), device=logits.device),
-        )
-        places = order.new_full((len(logits), vocab_size + 1), UNSCORED)
-        named = candidates.tokens.masked_fill(~candidates.allowed, vocab_size)
-        targets = places.scatter_(1, named, order.expand_as(named)).gather(
-            1, self._own(layout.targets)
-        )
-        return logits, targets.masked_fill(~layout.scored, UNSCORED), layout
+        places = self._places(self._own(layout.targets), candidates)
+        return logits, places.masked_fill(~layout.scored, UNSCORED)
+
+    def _places(self, tokens: Tensor, candidates: Candidates) -> Tensor:
+        """Where `tokens` [B, N] stand among the candidates: in the source, or the shortlist."""
+        shortlist, listed = self.network.shortlist, len(self.network.shortlist)
+        in_shortlist = shortlist.new_full((self.network.vocab_size,), UNSCORED)
+        in_shortlist[shortlist] = torch.arange(listed, device=shortlist.device)
+        source, allowed = candidates.tokens[:, None, listed:], candidates.allowed[:, None, listed:]
+        is_copied, in_source = ((source == tokens[..., None]) & allowed).max(2)
+        return torch.where(is_copied, listed + in_source, in_shortlist[tokens])

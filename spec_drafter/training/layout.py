@@ -13,6 +13,7 @@ from spec_drafter.text.vocabulary import PAD
 class Layout:
     """N slots for each of B sentences, which have T positions. All but `visible` are [B, N]."""
 
+    starts: Tensor  # where in the sentence each slot's block starts
     positions: Tensor  # in the sentence
     slots: Tensor  # 0 at a block's first position
     targets: Tensor  # PAD after the sentence's end
@@ -37,11 +38,28 @@ def lay_out(target: Tensor, prefixes: Tensor, slots: range, start_token: int) ->
     sees_block = (block[:, None] == block) & (slot[:, None] >= slot)
     tokens = F.pad(F.pad(target, (1, 0), value=start_token), (0, slots.stop), value=PAD)
     return Layout(
+        starts=starts,
         positions=(starts + slot).clamp(max=length - 1),
         slots=slot.expand_as(starts),
         targets=tokens.gather(1, starts + slot + 1),
         previous=tokens.gather(1, starts + slot),
         visible=torch.cat([sees_sentence, sees_block.expand(len(target), -1, -1)], dim=2),
+    )
+
+
+def tile(target: Tensor, slots: Tensor, start_token: int) -> Layout:
+    """Blocks that lie end to end, so that each position of `target` [B, T] is one of `slots`."""
+    order = torch.arange(target.size(1), device=target.device)
+    starts = order - slots
+    sees_sentence = order <= starts[..., None]
+    sees_block = (starts[..., None] <= order) & (order <= order[:, None])
+    return Layout(
+        starts=starts,
+        positions=order.expand_as(target),
+        slots=slots,
+        targets=target,
+        previous=F.pad(target[:, :-1], (1, 0), value=start_token),
+        visible=torch.cat([sees_sentence, sees_block], dim=2),
     )
 
 
@@ -51,6 +69,7 @@ def with_first_slots(layout: Layout, target: Tensor, start_token: int) -> Layout
     keys = torch.arange(layout.visible.size(2), device=target.device)
     previous = F.pad(target[:, :-1], (1, 0), value=start_token)
     return Layout(
+        starts=torch.cat([positions, layout.starts], dim=1),
         positions=torch.cat([positions, layout.positions], dim=1),
         slots=torch.cat([torch.zeros_like(target), layout.slots], dim=1),
         targets=torch.cat([target, layout.targets], dim=1),

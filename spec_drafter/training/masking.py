@@ -1,4 +1,4 @@
-"""Training examples for the block drafter: a prefix of the target, then K masks."""
+"""Training examples: where blocks start, and the block drafter's prefix followed by K masks."""
 
 from dataclasses import dataclass, replace
 
@@ -35,6 +35,18 @@ def fixed_prefixes(lengths: Tensor, sentence_ids: Tensor) -> Tensor:
     """Like `random_prefixes`, but the same for a sentence in any batch and at any time."""
     spread = sentence_ids * 40_503 % 2**16  # Fibonacci hashing: 2**16 over the golden ratio
     return spread * lengths // 2**16
+
+
+def random_tiling(target: Tensor, block_size: int, slot_decay: float) -> Tensor:
+    """Cut each row of `target` [B, T] into blocks, and give every position's slot in its block.
+
+    A block goes on with the probability `slot_decay`. So late slots are as rare as the loss would
+    otherwise make them light, and no time is spent on slots that hardly count.
+    """
+    positions = torch.arange(target.size(1), device=target.device)
+    is_cut = torch.rand(target.shape, device=target.device) >= slot_decay
+    last_cuts = (positions * is_cut).cummax(1).values
+    return (positions - last_cuts) % block_size
 
 
 def mask_blocks(target: Tensor, prefixes: Tensor, config: BlockConfig) -> MaskedBlocks:

@@ -31,8 +31,18 @@ def is_cached(verifier_states: str, on_cpu: bool) -> bool:
     return verifier_states == "cache" or (verifier_states == "auto" and on_cpu)
 
 
+def _without_repeats(pairs: Sequence[Pair]) -> tuple[list[Pair], np.ndarray]:
+    """The distinct pairs, and for each of `pairs` its place among them."""
+    places: dict[tuple[tuple[int, ...], ...], int] = {}
+    entries = [places.setdefault(tuple(map(tuple, pair)), len(places)) for pair in pairs]
+    return [(list(source), list(target)) for source, target in places], np.array(entries)
+
+
 class StateCache:
-    """Every sentence's states in float16, shortest sentence first, in one memory-mapped file."""
+    """Every sentence's states in float16, shortest sentence first, in one memory-mapped file.
+
+    A sentence that the data repeats is there once.
+    """
 
     def __init__(
         self,
@@ -42,6 +52,7 @@ class StateCache:
         mixed_precision: bool,
         device: str = "cpu",
     ) -> None:
+        pairs, self._entries = _without_repeats(pairs)
         config = verifier.model.network.config
         self._widths = np.array([config.encoder.width, *[config.decoder.width] * 2])
         self._lengths = np.array([[len(source), *[len(target)] * 2] for source, target in pairs])
@@ -69,13 +80,13 @@ class StateCache:
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_values": None}  # a data loader's worker maps the file itself
 
-    def read(self, rows: Sequence[int]) -> States:
+    def read(self, rows: list[int]) -> States:
         if self._values is None:
             self._values = np.asarray(np.memmap(self.path, dtype="<f2", mode="c"))
         sides: list[list[Tensor]] = [[] for _ in States._fields]
-        for row in rows:
-            start = self._starts[row]
-            for side, length, width in zip(sides, self._lengths[row], self._widths, strict=True):
+        for entry in self._entries[rows]:
+            start = self._starts[entry]
+            for side, length, width in zip(sides, self._lengths[entry], self._widths, strict=True):
                 values = self._values[start : (start := start + length * width)]
                 side.append(torch.from_numpy(values).view(length, width))
         return States(*(pad_sequence(side, batch_first=True) for side in sides))
@@ -96,7 +107,7 @@ class StateCache:
         with naming_full_disk(partial), partial.open("ab") as file, bar:
             for rows in self._batches(done):
                 for states in verifier.unpadded_states([pairs[row] for row in rows], device):
-                    file.writelines(side.half().numpy().tobytes() for side in states)
+                    file.writelines(side.numpy().tobytes() for side in states)
                 bar.update(len(rows))
             file.flush()
             os.fsync(file.fileno())

@@ -53,12 +53,13 @@ class FrozenVerifier:
         return States(encoded, states[..., : last.size(2)], last)
 
     def unpadded_states(self, pairs: Sequence[Pair], device: torch.device) -> list[States]:
-        """Each sentence's states on the host, without the batch dimension."""
+        """Each sentence's states in float16 on the host, without the batch dimension."""
         if self.int8:
             return self._int8_states(pairs)
         source, source_mask = pad_and_mask([source for source, _ in pairs], device)
         target, _ = pad_and_mask([target for _, target in pairs], device)
-        encoded, middle, last = (side.cpu() for side in self.states(source, source_mask, target))
+        states = self.states(source, source_mask, target)
+        encoded, middle, last = (side.half().cpu() for side in states)
         return [
             States(
                 encoded[row, : len(source)], middle[row, : len(target)], last[row, : len(target)]
@@ -81,7 +82,7 @@ class FrozenVerifier:
                 normalized(side, side.size(1))
                 for side in (torch.from_numpy(slot.source_states), middle)
             )
-            found.append(States(source, middle, last))
+            found.append(States(source.half(), middle.half(), last.half()))
         return found
 
     @cached_property
