@@ -12,15 +12,7 @@ BEGIN_TARGET("avx512f,avx512bw,avx512vnni,fma")
 namespace native {
 namespace {
 
-constexpr int kWidth = 16;
-constexpr int kTileRows = 12;
-#include "vectors.inc"
-
-inline Floats fused_multiply_add(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
-
-inline Floats load_float16(const void* halves) {
-  return _mm512_maskz_cvtph_ps(0xffff, load<__m256i>(halves));
-}
+#include "avx512.inc"
 
 // The instruction wants one side unsigned, so each weight gains 128, which is taken out at the end.
 constexpr int kWeightOffset = 128;

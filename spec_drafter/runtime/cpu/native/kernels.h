@@ -87,6 +87,7 @@ struct Kernels {
 extern const Kernels kPortable;
 #if defined(__x86_64__)
 extern const Kernels kAvx2;
+extern const Kernels kAvx512Bw;
 extern const Kernels kAvx512;
 #endif
 
