@@ -1,4 +1,4 @@
-"""Updates a second with `fit`'s recipes: each kind of drafter, and the attached one with Adam.
+"""Updates a second with `fit`'s recipes, and with two variants of the attached drafter's.
 
 It distils the first lines of TEXT. The first update of each run is not counted.
 """
@@ -19,6 +19,7 @@ from spec_drafter.training.launch import RECORD, train_drafter
 RECIPES = {
     "attached": ("attached", ""),
     "attached, with Adam": ("attached", "--optimizer adam --lr 2e-3"),
+    "attached, with --tile-blocks": ("attached", "--tile-blocks"),
     "block": ("block", ""),
 }
 _NO_LIMIT = 86_400  # seconds

@@ -356,6 +356,8 @@ def test_hugging_face_verifiers_get_drafters_too(cli, tmp_path, family, options)
         (f"--verifier-path {VERIFIER} --verifier-states disk", "--verifier-states must be"),
         (f"--verifier-path {VERIFIER} --init-encoder-from {VERIFIER}", "give only --init-decoder"),
         (f"--verifier-path {VERIFIER} --init-decoder-from {VERIFIER}", "whose width is 32, not 48"),
+        (f"--verifier-path {VERIFIER} --init-decoder-from {demo.VERIFIER}", "nor an attached"),
+        (f"--verifier-path {VERIFIER} --init-decoder-from {demo.FOLDER}/attached", "vocabulary"),
         (f"--verifier-path {VERIFIER} --soft-targets -1", "--soft-targets must be"),
         ("--tile-blocks --blocks-per-sentence 2", "either --tile-blocks or"),
         (f"--verifier-path {VERIFIER} --shortlist-size 0", "--shortlist-size must be"),
@@ -377,6 +379,21 @@ def test_it_can_start_from_the_verifiers_last_layers(tmp_path, cli):
     own = read(train(tmp_path / "d", tmp_path, flags))["model"]
     theirs = read_checkpoint(demo.VERIFIER).weights
     assert torch.equal(own["layers.0.fc1.weight"], theirs["decoder.layers.1.fc1.weight"].float())
+
+
+def test_it_can_go_on_from_a_drafter_with_another_block_and_shortlist(distilled, tmp_path):
+    flags = f"{ATTACHED} --verifier-path {VERIFIER} --verifier-states live"
+    path = train(distilled, tmp_path / "first", f"{flags} --shortlist-size 10 --lr 0.01")
+    flags += f" --init-decoder-from {path} --block-size 6 --shortlist-size 20 --lr 0 --seed 2"
+    first, second = read(path)["model"], read(train(distilled, tmp_path / "second", flags))["model"]
+    assert torch.equal(second.pop("embed_slots"), first["embed_slots"][[0, 1, 2, 3, 3, 3]])
+    assert torch.equal(second.pop("shortlist")[:10], first["shortlist"])
+    bias = second.pop("shortlist_bias")
+    assert torch.equal(bias[:10], first["shortlist_bias"])
+    assert bias[10:].max() < bias[:10].mean()  # The new tokens are the rarer ones.
+    torch.testing.assert_close(second, {name: first[name] for name in second}, rtol=0, atol=0)
+    with pytest.raises(SpecDrafterError, match=r"give --decoder-layers 2 .*-attention-heads 4 "):
+        train(distilled, tmp_path / "third", f"{flags} --decoder-attention-heads 2")
 
 
 def test_the_hydra_config_trains(distilled, tmp_path):

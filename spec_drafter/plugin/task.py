@@ -19,6 +19,7 @@ from spec_drafter.errors import SpecDrafterError
 from spec_drafter.options import VERIFIER_STATES, Options, require
 from spec_drafter.plugin.attached_model import AttachedModel
 from spec_drafter.plugin.block_model import BlockModel, ShortlistedBlockModel
+from spec_drafter.plugin.continuing import continue_attached
 from spec_drafter.plugin.generator import BlockGenerator
 from spec_drafter.plugin.initialization import initialize_attached, initialize_from_verifier
 from spec_drafter.plugin.precision import keep_parameters_apart, step_once_unscaled
@@ -52,7 +53,9 @@ class BlockDraftingConfig(TranslationConfig):
     minus_p: float = _flag(0.2, "how far that share falls")
     total_up: int = _flag(300_000, "the updates over which it falls")
     init_encoder_from: Optional[str] = _flag(None, "a verifier whose encoder to start from")
-    init_decoder_from: Optional[str] = _flag(None, "a verifier whose decoder to start from")
+    init_decoder_from: Optional[str] = _flag(
+        None, "a verifier whose decoder to start from, or for attached also a trained drafter"
+    )
     verifier_path: Optional[str] = _flag(None, "the verifier to attach to, or to generate with")
     verifier_states: str = _flag("auto", "attached: cache (the default on a CPU) or live")
     states_dir: Optional[str] = _flag(None, "attached: where to cache (default: the data-bin)")
@@ -136,16 +139,22 @@ class BlockDraftingTask(TranslationTask):
             model.require_trainable()
             for side, path in paths.items():
                 initialize_from_verifier(model.network, side, path)
-        elif "encoder" in paths or any(map(self._is_not_the_verifier, paths.values())):
-            raise SpecDrafterError(
-                "for --arch attached, give only --init-decoder-from, the same as --verifier-path"
-            )
         else:
-            if paths:
-                initialize_attached(model.network, self.frozen_verifier.model.network.module)
-            model.choose_shortlist(self._counts(self.cfg.target_lang, self.tgt_dict))
-            self._caches_states = is_cached(self.cfg.verifier_states, self._on_cpu())
+            self._start_attached(model, paths)
         return model
+
+    def _start_attached(self, model: AttachedModel, paths: dict[str, str]) -> None:
+        if "encoder" in paths:
+            raise SpecDrafterError("--arch attached has no encoder; give only --init-decoder-from")
+        model.choose_shortlist(self._counts(self.cfg.target_lang, self.tgt_dict))
+        self._caches_states = is_cached(self.cfg.verifier_states, self._on_cpu())
+        if (path := paths.get("decoder")) is None:
+            return
+        verifier = self.frozen_verifier.model
+        if self._is_not_the_verifier(path):
+            continue_attached(model.network, path, verifier)
+        else:
+            initialize_attached(model.network, verifier.network.module)
 
     def _start_shortlisted(self, model: ShortlistedBlockModel, paths: dict[str, str]) -> None:
         model.require_trainable()
