@@ -10,9 +10,11 @@ set -euo pipefail
 
 data=$(cd "$1" && pwd)
 : "${VERIFIER:=google-t5/t5-small}" "${PREFIX=translate English to German: }" "${MAX_LEN:=128}"
-: "${SIZES:=2x256x8 2x256x12 3x320x10}" "${TRIAL_MINUTES:=8}" "${MINUTES:=110}"
-: "${SAMPLED_SHARE:=0.25}" "${VALID_LINES:=300}" "${STATES:=auto}" "${DEVICE:=cpu}"
+: "${SIZES:=2x256x12 3x256x12 2x384x12}" "${TRIAL_MINUTES:=3}" "${MINUTES:=60}"
+: "${SAMPLED_SHARE:=0.15}" "${VALID_LINES:=300}" "${STATES:=auto}" "${DEVICE:=cpu}" "${CORES:=2}"
+: "${DTYPE:=int8}" "${TRAIN_LINES:=}" "${START:=}"
 [[ -e $VERIFIER ]] && VERIFIER=$(realpath "$VERIFIER")
+[[ -n $START ]] && START=$(realpath -e "$START")
 for size in $SIZES; do
   [[ $size =~ ^[0-9]+x[0-9]+x[0-9]+$ ]] || { echo "SIZES: $size is not LAYERSxWIDTHxBLOCK" >&2; exit 2; }
 done
@@ -37,28 +39,36 @@ gather() {
   awk -v most="$VALID_LINES" 'NR <= most' "$data/multi30k/valid.en" >valid.en
   awk -v most="$VALID_LINES" 'NR % 20 == 0 && NF >= 3 && NF <= 60 && n++ < most' "$data/news/mono.en" >>valid.en
   awk 1 valid.en "$data"/{multi30k/{valid,test2016},news/newstest2014,tatoeba/{valid,test}}.en >held-out.en
-  awk 'NR == FNR { seen[$0]; next } NF && NF <= 80 && !($0 in seen) { seen[$0]; print }' \
+  awk -v most="$TRAIN_LINES" 'NR == FNR { seen[$0]; next }
+    NF && NF <= 80 && !($0 in seen) && (most == "" || n++ < most) { seen[$0]; print }' \
     held-out.en "$data"/{multi30k/train,news/{train,mono},tatoeba/train}.en >train.en
 }
 
-# On a CPU, int8 leaves much more of the time for training.
+# On a CPU, a process for each core leaves more of the time for training.
 distill() {
-  local dtype=int8
-  [[ $DEVICE == cpu ]] || dtype=float32
-  spec-drafter distill "${model[@]}" --input train.en --valid-input valid.en --output data \
-    --dtype $dtype --batch-size 128 --sampled-share "$SAMPLED_SHARE"
+  local shard worker workers=() shards=1 cpu=()
+  [[ $DEVICE == cpu ]] && shards=$CORES cpu=(--dtype "$DTYPE" --threads 1)
+  for ((shard = 0; shard < shards; shard++)); do
+    spec-drafter distill "${model[@]}" --input train.en --valid-input valid.en --output data "${cpu[@]}" \
+      --batch-size 128 --sampled-share "$SAMPLED_SHARE" --num-shards "$shards" --shard-id $shard &
+    workers+=($!)
+  done
+  for worker in "${workers[@]}"; do wait "$worker"; done
 }
 
 # Train and export a drafter: train FOLDER LAYERSxWIDTHxBLOCK MINUTES
 train() {
-  local layers width block cpu=(--cpu --int8-states --max-tokens 2048)
+  local layers width block cpu=(--cpu --max-tokens 3072) start=(--lr 4e-3)
   IFS=x read -r layers width block <<<"$2"
+  [[ $DTYPE == int8 ]] && cpu+=(--int8-states)
   [[ $DEVICE == cpu ]] || cpu=(--max-tokens 8192)
+  [[ -n $START ]] && start=(--lr 3e-3 --init-decoder-from "$START")
   fairseq-train data --user-dir "$(spec-drafter user-dir)" --task block_drafting --criterion glat_loss \
     --arch attached --verifier-path "$VERIFIER" --verifier-states "$STATES" "${cpu[@]}" \
     --decoder-layers "$layers" --decoder-embed-dim "$width" --decoder-ffn-embed-dim $((3 * width)) \
     --decoder-attention-heads $(((width + 63) / 64)) --block-size "$block" --cpu-mixed-precision \
-    --soft-targets 1 --optimizer muon --lr 4e-3 --weight-decay 0.05 --clip-norm 1 --lr-scheduler timed --warmup-updates 60 \
+    --shortlist-size 5120 --tile-blocks --soft-targets 1 "${start[@]}" \
+    --optimizer muon --weight-decay 0.05 --clip-norm 1 --lr-scheduler timed --warmup-updates 60 \
     --stop-time-hours "$(awk -v minutes="$3" 'BEGIN { print minutes / 60 }')" \
     --best-checkpoint-metric accepted_tokens --maximize-best-checkpoint-metric --save-dir "checkpoints/$1" \
     --save-interval-updates 500 --keep-interval-updates 1 --no-epoch-checkpoints --seed 1 \
