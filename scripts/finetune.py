@@ -10,6 +10,7 @@ import math
 import random
 import sys
 from argparse import ArgumentParser, Namespace
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ from spec_drafter.loading.huggingface.fetching import fetch_hf_model
 from spec_drafter.options import Options, flag, require
 from spec_drafter.pipeline.identity import Identity
 from spec_drafter.runtime.torch.runtime import select_device
+from spec_drafter.training.precision import cpu_mixed_precision
 
 logger = logging.getLogger("spec_drafter.finetune")
 
@@ -113,7 +115,8 @@ def train(model: Any, examples: list[Example], checkpoint: Path, args: Namespace
     for update, batch in enumerate(batches[done:], done + 1):
         torch.manual_seed(args.seed + update)  # A resumed run then has the same dropout.
         optimizer.param_groups[0]["lr"] = args.lr * (1 - (update - 1) / len(batches))
-        loss = batch_loss(model, batch)
+        with cpu_mixed_precision() if model.device.type == "cpu" else nullcontext():
+            loss = batch_loss(model, batch)
         losses.append(loss.item())
         if not math.isfinite(losses[-1]):
             raise SpecDrafterError(f"update {update}: the loss is not finite; lower --lr")

@@ -12,7 +12,7 @@ data=$(cd "$1" && pwd)
 : "${VERIFIER:=google-t5/t5-small}" "${PREFIX=translate English to German: }" "${MAX_LEN:=128}"
 : "${SIZES:=2x256x12 3x256x12 2x384x12}" "${TRIAL_MINUTES:=3}" "${MINUTES:=60}"
 : "${SAMPLED_SHARE:=0.15}" "${VALID_LINES:=300}" "${STATES:=auto}" "${DEVICE:=cpu}" "${CORES:=2}"
-: "${DTYPE:=int8}" "${TRAIN_LINES:=}" "${START:=}"
+: "${DTYPE:=int8}" "${TRAIN_LINES:=}" "${START:=}" "${CAPTION_REPEATS:=3}"
 [[ -e $VERIFIER ]] && VERIFIER=$(realpath "$VERIFIER")
 [[ -n $START ]] && START=$(realpath -e "$START")
 for size in $SIZES; do
@@ -42,6 +42,9 @@ gather() {
   awk -v most="$TRAIN_LINES" 'NR == FNR { seen[$0]; next }
     NF && NF <= 80 && !($0 in seen) && (most == "" || n++ < most) { seen[$0]; print }' \
     held-out.en "$data"/{multi30k/train,news/{train,mono},tatoeba/train}.en >train.en
+  # The captions are only a ninth of the words, so they are repeated. Each is still decoded once.
+  awk 'NR == FNR { caption[$0]; next } $0 in caption' "$data/multi30k/train.en" train.en >captions.en
+  for ((turn = 1; turn < CAPTION_REPEATS; turn++)); do cat captions.en >>train.en; done
 }
 
 # On a CPU, a process for each core leaves more of the time for training.
@@ -71,9 +74,9 @@ train() {
     --optimizer muon --weight-decay 0.05 --clip-norm 1 --lr-scheduler timed --warmup-updates 60 \
     --stop-time-hours "$(awk -v minutes="$3" 'BEGIN { print minutes / 60 }')" \
     --best-checkpoint-metric accepted_tokens --maximize-best-checkpoint-metric --save-dir "checkpoints/$1" \
-    --save-interval-updates 500 --keep-interval-updates 1 --no-epoch-checkpoints --seed 1 \
+    --save-interval-updates 1500 --keep-interval-updates 1 --no-epoch-checkpoints --seed 1 \
     --skip-invalid-size-inputs-valid-test --required-batch-size-multiple 1 --distributed-world-size 1 \
-    --num-workers 0 --log-format simple --log-interval 100
+    --num-workers 0 --data-buffer-size 0 --log-format simple --log-interval 100
   rm -rf "$1"
   spec-drafter export "checkpoints/$1/checkpoint_best.pt" --half --output "$1"
 }
