@@ -108,5 +108,7 @@ def test_the_t5_recipe_learns_no_validation_or_test_line():
     assert lines_of(Path("work/valid.en")) == ["multi30k/valid", news.pop(19)]
     assert lines_of(Path("work/train.en")) == ["multi30k", "news", *news, "tatoeba", *repeats]
     Path("work/done/text").unlink()
-    run_script("train_t5_drafter.sh", ".", "work", SIZES="1x8x8", TRAIN_LINES="3", CAPTION_REPEATS="1")
+    run_script(
+        "train_t5_drafter.sh", ".", "work", SIZES="1x8x8", TRAIN_LINES="3", CAPTION_REPEATS="1"
+    )
     assert lines_of(Path("work/train.en")) == ["multi30k", "news", news[0]]
