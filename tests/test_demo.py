@@ -1,5 +1,7 @@
 import shutil
+import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -73,6 +75,15 @@ def test_a_package_without_the_shipped_drafter_downloads_nothing(cli, monkeypatc
     assert (code, requests) == (0, [])
     assert "comes with spec-drafter's repository" in err
     assert out.startswith("The bundled verifier")
+
+
+def test_the_shipped_drafter_is_found_through_a_link_to_the_package(tmp_path):
+    (tmp_path / "spec_drafter").symlink_to(demo.FOLDER.parent)
+    program = "from spec_drafter.demo import show; print(show.__file__, show.T5_DRAFTER, sep='\\n')"
+    printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
+    module, drafter = map(Path, printed.splitlines())
+    assert module.is_relative_to(tmp_path)
+    assert (drafter / "config.json").is_file()
 
 
 @pytest.mark.parametrize(

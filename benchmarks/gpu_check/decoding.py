@@ -10,6 +10,7 @@ import torch
 
 import spec_drafter
 from spec_drafter import Generator, Result
+from spec_drafter.demo.show import T5, T5_DRAFTER
 from spec_drafter.loading.huggingface.fetching import is_complete
 from spec_drafter.options import StrPath
 
@@ -29,7 +30,6 @@ _SEARCHES: dict[str, dict[str, Any]] = {
     "sampling": {"sampling": True, "sampling_topp": 0.9},
 }
 _SCORE_ERRORS = {"float32": 0.005, "float16": 0.1, "bfloat16": 0.5}  # of a log-probability
-_T5, _T5_DRAFTER = "google-t5/t5-small", DEMO.parent.parent / "checkpoints/t5-small.en-de"
 _TIMED_RUNS = 5
 
 
@@ -106,17 +106,17 @@ def _waits(drafter: str, device: str) -> Figures:
 def _t5_speed(device: str) -> Figures:
     if device == "cpu":
         raise Skipped("`make demo` times it on a CPU")
-    if not is_complete(_T5):
-        raise Skipped(f"{_T5} is not in the Hugging Face cache, and this check downloads nothing")
+    if not is_complete(T5):
+        raise Skipped(f"{T5} is not in the Hugging Face cache, and this check downloads nothing")
     lines = (DEMO / "t5_examples.en").read_text("utf-8").splitlines()
     seconds, texts = {}, []
     options = {"device": device, "batch_size": 1, "source_prefix": "translate English to German: "}
     for name, backend, drafter in [
         ("greedy_eager", "torch", None),
         ("greedy_graphs", "static", None),
-        ("drafted_graphs", "static", _T5_DRAFTER),
+        ("drafted_graphs", "static", T5_DRAFTER),
     ]:
-        generator = spec_drafter.load(_T5, drafter, backend=backend, **options)
+        generator = spec_drafter.load(T5, drafter, backend=backend, **options)
         texts.append(generator.generate(lines).texts)
         runs = [generator.generate(lines).statistics.seconds for _ in range(_TIMED_RUNS)]
         seconds[name] = median(runs)

@@ -28,7 +28,9 @@ from spec_drafter.search.hypothesis import Hypothesis
 logger = logging.getLogger(__name__)
 
 T5 = "google-t5/t5-small"
-T5_DRAFTER = demo.FOLDER.parent.parent / "checkpoints/t5-small.en-de"  # only in a checkout
+# Only a checkout has this drafter. `make install` links the package into its environment, so the
+# link must be followed to find the checkout.
+T5_DRAFTER = demo.FOLDER.resolve().parent.parent / "checkpoints/t5-small.en-de"
 T5_OPTIONS = Options(source_prefix="translate English to German: ", batch_size=1)
 _TIMED_RUNS = 5
 
