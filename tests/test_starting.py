@@ -7,7 +7,7 @@ import socket
 import subprocess
 import sys
 
-import huggingface_hub
+import huggingface_hub.constants
 import pytest
 import transformers
 
