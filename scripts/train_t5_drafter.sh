@@ -18,6 +18,8 @@ data=$(cd "$1" && pwd)
 for size in $SIZES; do
   [[ $size =~ ^[0-9]+x[0-9]+x[0-9]+$ ]] || { echo "SIZES: $size is not LAYERSxWIDTHxBLOCK" >&2; exit 2; }
 done
+[[ -z $START || $SIZES != *" "* ]] || { echo "SIZES: with START, give its one size" >&2; exit 2; }
+[[ $CORES =~ ^[1-9][0-9]*$ ]] || { echo "CORES: $CORES is not 1 or more" >&2; exit 2; }
 mkdir -p "$2/done"
 cd "$2"
 
@@ -50,6 +52,8 @@ gather() {
 # On a CPU, a process for each core leaves more of the time for training.
 distill() {
   local shard worker workers=() shards=1 cpu=()
+  # A script's background jobs ignore Ctrl-C, and one that went on would block the next run.
+  trap 'jobs -pr | xargs -r kill' EXIT
   [[ $DEVICE == cpu ]] && shards=$CORES cpu=(--dtype "$DTYPE" --threads 1)
   for ((shard = 0; shard < shards; shard++)); do
     spec-drafter distill "${model[@]}" --input train.en --valid-input valid.en --output data "${cpu[@]}" \

@@ -112,3 +112,26 @@ def test_the_t5_recipe_learns_no_validation_or_test_line():
         "train_t5_drafter.sh", ".", "work", SIZES="1x8x8", TRAIN_LINES="3", CAPTION_REPEATS="1"
     )
     assert lines_of(Path("work/train.en")) == ["multi30k", "news", news[0]]
+
+
+@pytest.mark.parametrize(
+    ("variables", "refusal"),
+    [({"SIZES": "2x256"}, "SIZES: 2x256"), ({"START": "."}, "one size"), ({"CORES": "0"}, "CORES")],
+)
+def test_the_t5_recipe_refuses_a_mistake_before_it_starts(variables, refusal):
+    assert refusal in run_script("train_t5_drafter.sh", ".", "work", code=2, **variables).stderr
+    assert not Path("work").exists()
+
+
+def test_the_t5_recipe_leaves_no_shard_running_when_another_fails():
+    Path("work/done").mkdir(parents=True)
+    Path("work/done/text").touch()
+    failing_first = (
+        '#!/bin/sh\ncase "$*" in *"--shard-id 0") exit 1;; esac\nsleep 3; touch outlived'
+    )
+    Path("spec-drafter").write_text(failing_first)
+    Path("spec-drafter").chmod(0o755)
+    # This returns only when every process that holds the script's output has ended.
+    run_script("train_t5_drafter.sh", ".", "work", programs=Path.cwd(), code=1)
+    assert not Path("work/outlived").exists()
+    assert not Path("work/done/distill").exists()
