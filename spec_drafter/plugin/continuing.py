@@ -20,7 +20,9 @@ def continue_attached(network: AttachedNetwork, path: str, verifier: Model) -> N
     given = f"--init-decoder-from {path}"
     checkpoint = open_checkpoint(path) if is_checkpoint(path) else None
     if checkpoint is None or checkpoint.settings.get("arch") != ATTACHED:
-        raise SpecDrafterError(f"{given} is neither the --verifier-path nor an attached drafter")
+        raise SpecDrafterError(
+            f"{given} is neither the --verifier-path nor an attached drafter's checkpoint or folder"
+        )
     check_verifier(checkpoint, verifier)
     trained = load_attached_network(checkpoint, verifier)
     if _layer_sizes(trained.module) != _layer_sizes(network):

@@ -151,14 +151,14 @@ class BlockDraftingTask(TranslationTask):
         if (path := paths.get("decoder")) is None:
             return
         verifier = self.frozen_verifier.model
-        if self._is_not_the_verifier(path):
-            continue_attached(model.network, path, verifier)
-        else:
+        if self._is_the_verifier(path):
             initialize_attached(model.network, verifier.network.module)
+        else:
+            continue_attached(model.network, path, verifier)
 
     def _start_shortlisted(self, model: ShortlistedBlockModel, paths: dict[str, str]) -> None:
         model.require_trainable()
-        if "decoder" in paths or any(map(self._is_not_the_verifier, paths.values())):
+        if "decoder" in paths or not all(map(self._is_the_verifier, paths.values())):
             raise SpecDrafterError(
                 "with a shortlist, give only --init-encoder-from, the same as --verifier-path"
             )
@@ -174,8 +174,8 @@ class BlockDraftingTask(TranslationTask):
             return Path(cfg.restore_file or "")
         return last if last.exists() else Path(cfg.finetune_from_model or last)
 
-    def _is_not_the_verifier(self, path: str) -> bool:
-        return Path(path).resolve() != Path(self.cfg.verifier_path or "").resolve()
+    def _is_the_verifier(self, path: str) -> bool:
+        return Path(path).resolve() == Path(self.cfg.verifier_path or "").resolve()
 
     def _on_cpu(self) -> bool:
         return self.cfg.cpu or not torch.cuda.is_available()
