@@ -12,7 +12,7 @@ from spec_drafter.demo.show import T5, T5_DRAFTER, T5_OPTIONS
 from spec_drafter.drafters.interface import Draft, Drafter, Prefix
 from spec_drafter.pipeline.assembly import LoadedModels
 
-SENTENCE = "A man in a red jacket is repairing an old fence behind the barn."
+SENTENCE = "A woman in a red jacket is repairing a bicycle behind the station."
 BLOCK_SIZE = 6
 LEGEND = {
     "accepted": "drafted and accepted",
