@@ -3,6 +3,7 @@
 import shutil
 from collections import namedtuple
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -321,6 +322,18 @@ def test_cached_and_live_states_train_alike_and_resume(distilled, tmp_path):
     assert len(list(tmp_path.glob("*.states"))) == 2
     losses = [read(path)["extra_state"]["val_loss"] for path in (live, cached)]
     assert losses[0] == pytest.approx(losses[1], abs=0.005)
+
+
+def test_caching_states_takes_none_of_the_time_for_training(distilled, tmp_path, monkeypatch):
+    def seconds_if_each_cache_took_a_day():
+        return 24 * 3600 * len(list(tmp_path.glob("*.states")))
+
+    clock = SimpleNamespace(time=seconds_if_each_cache_took_a_day)
+    monkeypatch.setattr("fairseq.trainer.time", clock)
+    flags = f"{ATTACHED} --verifier-path {VERIFIER} --states-dir {tmp_path}"
+    path = train(distilled, tmp_path / "drafter", f"{flags} --stop-time-hours 1 --max-update 3")
+    assert list(tmp_path.glob("train.*.states"))
+    assert read(path)["optimizer_history"][-1]["num_updates"] == 3
 
 
 @pytest.mark.parametrize(

@@ -141,6 +141,10 @@ class BlockDraftingTask(TranslationTask):
                 initialize_from_verifier(model.network, side, path)
         else:
             self._start_attached(model, paths)
+        if self._caches_states:
+            # fairseq starts the clock of --stop-time-hours before it loads the training set, so
+            # caching then could use up all of the time.
+            self.load_dataset(self.cfg.train_subset, combine=True)
         return model
 
     def _start_attached(self, model: AttachedModel, paths: dict[str, str]) -> None:
