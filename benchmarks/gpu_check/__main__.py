@@ -40,6 +40,7 @@ def main() -> int:
     parser.add_argument("--device", default="cuda", help="cuda (the default), cuda:N or cpu")
     parser.add_argument("--output", type=Path, default=Path("gpu-check.json"))
     parser.add_argument("--full", action="store_true", help="use the GPU's sizes on a CPU too")
+    parser.add_argument("--only", nargs="+", help="run only the checks whose names begin so")
     args = parser.parse_args()
     try:
         import_transformers()
@@ -54,7 +55,12 @@ def main() -> int:
     # A capture that fails on purpose ends all capturing, so `recovery` comes last.
     parts = parity, decoding, timing, training, recovery
     is_small = device.type == "cpu" and not args.full
-    for name, check in chain.from_iterable(part.checks(args.device, is_small) for part in parts):
+    checks = dict(chain.from_iterable(part.checks(args.device, is_small) for part in parts))
+    if args.only:
+        if not (names := [name for name in checks if name.startswith(tuple(args.only))]):
+            parser.exit(2, f"gpu-check: --only matches none of these: {'; '.join(checks)}\n")
+        checks = {name: checks[name] for name in names}
+    for name, check in checks.items():
         is_late = perf_counter() - started > _SECONDS
         results[name] = {"status": "out of time"} if is_late else _outcome(check, args.device)
         status, details = results[name]["status"], dict(list(results[name].items())[1:])
