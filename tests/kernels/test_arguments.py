@@ -128,6 +128,8 @@ MISTAKES = {
     "a float16 bias": lambda: matrix(bias=ones(5, dtype=np.float16)),
     "a bias in reverse": lambda: matrix(bias=ones(5)[::-1]),
     "no fit": lambda: matrix(pack=pack_in_int8, fit=lambda _: None),
+    "no scales": lambda: matrix(pack=pack_in_int8, scales=lambda _: None),
+    "too few scales": lambda: matrix(pack=pack_in_int8, scales=lambda scales: scales[:-1]),
     "a short fit": lambda: matrix(pack=pack_in_int8, fit=lambda fit: fit[:-1]),
     "rounding to float32": lambda: _native.rounded_panels(_native.Type.float32, ones(2, 3)),
     "rounding no weights": lambda: _native.rounded_panels(_native.Type.int4, ones(0, 3)),

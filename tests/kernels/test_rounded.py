@@ -22,7 +22,8 @@ def rounded(weight, kind, inputs=None, bias=None):
 def unfitted(weight, kind):
     """The kernels then round the weights and the inputs as they are."""
     fit = np.float32([[0], [1], [0]]).repeat(weight.shape[1], axis=1)
-    return _native.Matrix(kind, *weight.shape, _native.rounded_panels(kind, weight), None, fit)
+    levels, scales = _native.rounded_panels(kind, weight)
+    return _native.Matrix(kind, *weight.shape, levels, None, fit, scales)
 
 
 def relative_error(result, wanted):

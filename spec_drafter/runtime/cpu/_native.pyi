@@ -34,6 +34,7 @@ class Matrix:
         packed: np.ndarray,
         bias: np.ndarray | None = None,
         fit: np.ndarray | None = None,  # [3, inputs]: the centre, the balance and the mean weights
+        scales: np.ndarray | None = None,
     ) -> None: ...
     def multiply(self, x: np.ndarray, /) -> np.ndarray: ...
     def multiply_into(self, x: np.ndarray, out: np.ndarray, accumulate: bool, /) -> None: ...
@@ -48,6 +49,8 @@ class Matrix:
 
     @property
     def type(self) -> Type: ...
+    @property
+    def panels(self) -> int: ...
     @property
     def outputs(self) -> int: ...
     @property
@@ -134,8 +137,11 @@ class Layer:
     def run(self, x: np.ndarray, batch: Batch, observed: np.ndarray | None = None) -> None:
         """In place. `observed` [rows, heads * longest source] gets cross-attention's weights."""
 
-def rounded_panels(type: Type, weights: np.ndarray, /) -> np.ndarray:
-    """Weights [outputs, inputs] in int8 or int4: [panels, chunks, lines, 64 bytes]."""
+def rounded_panels(type: Type, weights: np.ndarray, /) -> tuple[np.ndarray, np.ndarray]:
+    """Weights [outputs, inputs] in int8 or int4, as lines of 64 bytes.
+
+    The levels are [stripes, panels, chunks, lines], and the scales are [panels, chunks].
+    """
 
 def best(logits: np.ndarray, count: int, /) -> tuple[np.ndarray, np.ndarray]:
     """The places and values of each row's largest. The first of equals wins, and a NaN spreads."""

@@ -68,21 +68,21 @@ def pack_rounded(
     # may be large on real text, so none counts as smaller than the average.
     balance = np.sqrt(weights.relative_spread(0.1) / inputs.relative_spread(1))
 
-    joined, filled, offsets = None, 0, []
+    parts: Arrays = {}
+    filled, offsets = 0, []
     for block in weight_blocks(exact):
         block -= weights.mean
         offsets.append(np.einsum("oi,i->o", block, inputs.mean))
-        panels = _native.rounded_panels(kind, np.divide(block, balance, out=block))
-        if joined is None:  # The last block may leave some of this room unused.
-            room = len(panels) * -(-exact.outputs // _BLOCK)
-            joined = aligned_zeros((room, *panels.shape[1:]), panels.dtype)
-        joined[filled : filled + len(panels)] = panels
-        filled += len(panels)
-    assert joined is not None
-    return {
+        levels, scales = _native.rounded_panels(kind, np.divide(block, balance, out=block))
+        if not parts:
+            shape = len(levels), exact.panels, *levels.shape[2:]
+            parts["panels"] = aligned_zeros(shape, levels.dtype)
+            parts["scales"] = aligned_zeros((exact.panels, *scales.shape[1:]), scales.dtype)
+        own = slice(filled, filled + len(scales))
+        parts["panels"][:, own], parts["scales"][own], filled = levels, scales, own.stop
+    return parts | {
         "type": np.array([kind.value]),
         "shape": np.array([exact.outputs, exact.inputs]),
-        "panels": joined[:filled],
         "offsets": np.concatenate(offsets),
         "fit": np.stack([inputs.mean, balance, weights.mean]),
     }

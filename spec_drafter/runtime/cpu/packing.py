@@ -10,13 +10,14 @@ from spec_drafter.io.arrays import Arrays, aligned_zeros
 from spec_drafter.runtime.cpu import _native
 from spec_drafter.runtime.cpu.fitting import Columns, pack_rounded
 
-LAYOUT_VERSION = 2  # Packed models in the cache folder are keyed by it.
+LAYOUT_VERSION = 3  # Packed models in the cache folder are keyed by it.
 
 _PANEL = 16  # outputs
 _STRIP = 2 * _PANEL
 _ROWS_AT_ONCE = 32 * _STRIP  # A copy of a whole embedding table could take gigabytes.
 _BFLOAT16 = np.dtype(np.uint16)  # NumPy has no bfloat16, so these are its bits.
 _CHUNK = 16  # inputs
+_STRIPES = 4
 # For each type: the kernels' name, and the inputs that share a lane.
 _LAYOUTS = {
     np.dtype(np.float32): (_native.Type.float32, 1),
@@ -42,7 +43,8 @@ def open_matrix(parts: Arrays, bias: np.ndarray | None = None) -> _native.Matrix
     if "offsets" in parts and parts["offsets"].any():
         bias = parts["offsets"] if bias is None else parts["offsets"] + bias
     kind = _native.Type(parts["type"].item())
-    return _native.Matrix(kind, outputs, inputs, parts["panels"], bias, parts.get("fit"))
+    fit, scales = parts.get("fit"), parts.get("scales")
+    return _native.Matrix(kind, outputs, inputs, parts["panels"], bias, fit, scales)
 
 
 def _pieces(weight: np.ndarray) -> list[np.ndarray]:
@@ -65,16 +67,18 @@ def _narrowest(weight: np.ndarray) -> np.dtype:
 
 
 def _packed(weight: np.ndarray, dtype: np.dtype) -> Arrays:
-    """[outputs, inputs] -> [panels, inputs / group, 16 outputs, group], padded with zeros."""
+    """[outputs, inputs] -> [stripes, panels, chunks, lines, 16 outputs, group], zero-padded."""
     kind, group = _LAYOUTS[dtype]
     outputs, inputs = (
         n + -n % step for n, step in zip(weight.shape, (_STRIP, _CHUNK), strict=True)
     )
-    panels = aligned_zeros((outputs // _PANEL, inputs // group, _PANEL, group), dtype)
+    chunks, lines = inputs // _CHUNK, _CHUNK // group // _STRIPES
+    panels = aligned_zeros((_STRIPES, outputs // _PANEL, chunks, lines, _PANEL, group), dtype)
     for index, piece in enumerate(_pieces(weight)):
         if dtype == _BFLOAT16 != piece.dtype:
             piece = (piece.view(np.uint32) >> 16).astype(_BFLOAT16)
         padded = np.pad(piece, [(0, -len(piece) % _STRIP), (0, inputs - piece.shape[1])])
-        ordered = padded.reshape(len(padded) // _PANEL, _PANEL, -1, group).transpose(0, 2, 1, 3)
-        panels[index * _ROWS_AT_ONCE // _PANEL :][: len(ordered)] = ordered
+        split = padded.reshape(-1, _PANEL, chunks, _STRIPES, lines, group)
+        first = index * _ROWS_AT_ONCE // _PANEL
+        panels[:, first : first + len(split)] = split.transpose(3, 0, 2, 4, 1, 5)
     return {"panels": panels, "shape": np.array(weight.shape), "type": np.array([kind.value])}

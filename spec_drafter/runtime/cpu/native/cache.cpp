@@ -4,6 +4,14 @@
 #include <stdexcept>
 
 namespace native {
+namespace {
+
+// A head's panels are too short for stripes, so the quarters of a chunk follow each other.
+Panels unstriped(const Line* lines, Size panel_lines) {
+  return {lines, kLanes / kStripes, panel_lines, kLanes};
+}
+
+}  // namespace
 
 void require_same(Heads a, Heads b) {
   if (a.count != b.count || a.width != b.width) {
@@ -52,16 +60,14 @@ void KeysValues::write(Size head, Size place, const float* key, const float* val
 
 Tile KeysValues::keys(Size head) const {
   Tile tile;
-  tile.weights = &keys_[head * key_lines()];
-  tile.panel_lines = key_panel_lines();
+  tile.weights = unstriped(&keys_[head * key_lines()], key_panel_lines());
   tile.chunks = ceil_div(heads_.width, kLanes);
   return tile;
 }
 
 Tile KeysValues::values(Size head, Size first_place, Size places) const {
   Tile tile;
-  tile.weights = &values_[head * value_panels() * capacity_ + first_place];
-  tile.panel_lines = capacity_;
+  tile.weights = unstriped(&values_[head * value_panels() * capacity_ + first_place], capacity_);
   tile.chunks = ceil_div(places - first_place, kLanes);
   return tile;
 }

@@ -56,6 +56,14 @@ inline const float* vector_of(const std::optional<py::array>& array, Size length
   return static_cast<const float*>(array->data());
 }
 
+inline const Line* lines_of(const py::array& array, Size count) {
+  require(array.nbytes() == count * static_cast<Size>(sizeof(Line)) &&
+              (array.flags() & py::array::c_style) &&
+              reinterpret_cast<uintptr_t>(array.data()) % alignof(Line) == 0,
+          "packed weights of these sizes, aligned to 64 bytes");
+  return static_cast<const Line*>(array.data());
+}
+
 // A view, together with the Python objects that own its memory.
 template <class View>
 struct Owning {
@@ -77,20 +85,19 @@ inline Owning<SizedNorm> make_norm(Size width, const std::optional<py::array>& w
 
 inline Owning<Matrix> make_matrix(Type type, Size outputs, Size inputs, const py::array& packed,
                                   const std::optional<py::array>& bias,
-                                  const std::optional<py::array>& fit) {
+                                  const std::optional<py::array>& fit,
+                                  const std::optional<py::array>& scales) {
   require(Type::kFloat32 <= type && type <= Type::kInt4, "a known type");
   require(is_size(outputs) && is_size(inputs), "positive sizes");
-  require(is_rounded(type) == fit.has_value(), "a fit for rounded weights, and for no others");
+  require(is_rounded(type) == fit.has_value() && is_rounded(type) == scales.has_value(),
+          "a fit and scales for rounded weights, and for no others");
   Matrix matrix{type, outputs, inputs};
-  require(packed.nbytes() == matrix.lines() * static_cast<Size>(sizeof(Line)) &&
-              (packed.flags() & py::array::c_style) &&
-              reinterpret_cast<uintptr_t>(packed.data()) % alignof(Line) == 0,
-          "packed weights of these sizes, aligned to 64 bytes");
-  matrix.weights = static_cast<const Line*>(packed.data());
+  matrix.weights = lines_of(packed, matrix.lines());
+  if (scales) matrix.scales = lines_of(*scales, matrix.panel_count() * matrix.chunks());
   matrix.bias = vector_of(bias, outputs);
   if (const float* rows = vector_of(fit, 3 * inputs))
     matrix.fit = {rows, rows + inputs, rows + 2 * inputs};
-  return {matrix, py::make_tuple(packed, bias, fit)};
+  return {matrix, py::make_tuple(packed, bias, fit, scales)};
 }
 
 inline Owning<Screen> make_screen(const Owning<Matrix>& exact, const Owning<Matrix>& rounded,

@@ -36,17 +36,17 @@ constexpr Size kRoundedChunk = 4 * kLanes;
 constexpr int kGroups = 2, kGroupLanes = kLanes / kGroups;
 constexpr int group_of(Size input) { return input % kLanes / kGroupLanes; }
 
-// A rounded weight is (level - zero level) * its group's scale, with a level of 8 or 4 bits. A
-// chunk's first line has each output's two scales, in bfloat16. Each later line has the levels for
-// one lane of the inputs, or in int4 for two, in the low and the high halves of the same bytes.
+// A rounded weight is (level - zero level) * its group's scale, with a level of 8 or 4 bits. Each
+// line of a chunk has the levels for one lane of the inputs, or in int4 for two, in the low and the
+// high halves of the same bytes. A line apart from those has each output's two scales, in bfloat16.
 constexpr int zero_level(Type type) { return type == Type::kInt8 ? 128 : 8; }
 struct LevelPlace {
   int line, shift;  // within a chunk, and within an output's lane
 };
 constexpr LevelPlace level_place(Type type, Size input) {
   const int lane = input % kLanes, shift = input % kRoundedChunk / kLanes * 8;
-  if (type == Type::kInt8) return {1 + lane, shift};
-  return {1 + lane / 2, shift + lane % 2 * 4};
+  if (type == Type::kInt8) return {lane, shift};
+  return {lane / 2, shift + lane % 2 * 4};
 }
 
 // Without VNNI, the quickest way to multiply bytes keeps sums of 16 bits. Two limits on the scales
@@ -75,25 +75,46 @@ struct RoundedGroups {
 // A chunk is the inputs of one row that fill a line.
 constexpr Size inputs_in_chunk(Type type) { return is_rounded(type) ? kRoundedChunk : kLanes; }
 constexpr Size lines_in_chunk(Type type) {
-  const bool is_wide = type == Type::kFloat32 || type == Type::kInt8;
-  return (is_wide ? kLanes : kLanes / 2) + is_rounded(type);
+  return type == Type::kFloat32 || type == Type::kInt8 ? kLanes : kLanes / 2;
 }
 
-// A processor fetches ahead only a little way in each stream of addresses that it sees. So a core
-// reads this many streams of weights about 1.5 times as fast as one.
-constexpr int kStreams = 4;
+// A processor fetches ahead only a little way in each stream of addresses that it sees, so a core
+// reads four streams about 1.5 times as fast as one. A matrix is therefore stored in that many
+// stripes, and each has a quarter of every chunk: [stripes, panels, chunks, lines].
+constexpr int kStripes = 4;
+constexpr Size lines_in_stripe(Type type) { return lines_in_chunk(type) / kStripes; }
+
+// Where the lines of some panels are.
+struct Panels {
+  const Line* lines = nullptr;
+  // The distances from one stripe, panel and chunk to the next.
+  Size stripe_lines = 0, panel_lines = 0, chunk_lines = 0;
+  const Line* scales = nullptr;  // [panels, chunks], for rounded weights
+  Size panel_scales = 0;         // The distance from one panel's scales to the next's.
+
+  // A quarter of one of the first panel's chunks.
+  const Line* stripe(int index, Size chunk) const {
+    return lines + index * stripe_lines + chunk * chunk_lines;
+  }
+
+  // The panel `first`, and every `step`th after it.
+  Panels from(Size first, Size step = 1) const {
+    Panels later = *this;
+    later.lines += first * panel_lines;
+    later.scales += first * panel_scales;
+    later.panel_lines *= step;
+    later.panel_scales *= step;
+    return later;
+  }
+};
 
 // out = inputs x weights, for the few rows whose sums fit in registers.
 struct Tile {
   Type type = Type::kFloat32;
-  const Line* weights = nullptr;
-  Size panel_lines = 0;         // The distance from one panel to the next.
+  Panels weights;
   const float* bias = nullptr;  // One for each output, or null.
-  // While it computes, a tile fetches its part of the next task's `kStreams` panels, so that memory
-  // is never idle. That starts here in the first of them, and goes on by this many bytes for each
-  // line that the tile reads. With none, it fetches nothing.
-  const char* upcoming = nullptr;
-  Size upcoming_bytes = 0;
+  // With each line that it reads of a stripe, a tile asks memory for the one this many lines on.
+  Size ahead[kStripes] = {};
 
   const Line* inputs = nullptr;  // [chunks, rows]
   Size chunks = 0;

@@ -12,7 +12,8 @@ namespace {
 // while the weights pass by it.
 constexpr Size kGroupBytes = 256 * 1024;
 constexpr Size kFewestTilesInGroup = 4;
-constexpr Size kOutputsInTask = kStreams * kLanes;
+constexpr Size kPanelsInTask = 4;
+constexpr Size kNearLines = 16;  // How far ahead a tile asks for the weights that it reads itself.
 
 float from_bits(uint32_t bits) {
   float value;
@@ -20,38 +21,25 @@ float from_bits(uint32_t bits) {
   return value;
 }
 
-// A tile that lacks only its inputs and outputs.
-Tile tile_over(const Matrix& matrix) {
+// A tile over the panel `first` and every `step`th after it. It lacks its inputs and outputs.
+Tile tile_over(const Matrix& matrix, Size first, Size step = 1) {
   Tile tile;
   tile.type = matrix.type;
-  tile.weights = matrix.weights;
-  tile.panel_lines = matrix.panel_lines();
-  tile.bias = matrix.bias;
+  tile.weights = matrix.panels().from(first, step);
+  tile.panel_outputs = step * kLanes;
+  tile.bias = matrix.bias ? matrix.bias + first * kLanes : nullptr;
   tile.chunks = matrix.chunks();
+  std::fill_n(tile.ahead, kStripes, kNearLines);
   return tile;
 }
 
-// The outputs are cut into `kStreams` bands, and a part is one panel of each. So a thread that
-// takes consecutive parts reads that many long streams. A last part has the outputs that are left
-// over.
-struct Part {
-  Tile tile;
-  Size first;    // The first of its outputs.
-  Size outputs;  // How many it has.
-};
-
-Part part_of(const Matrix& matrix, Size index) {
-  Tile tile = tile_over(matrix);
-  const Size band = matrix.outputs / kOutputsInTask;  // in panels
-  const Size first = index * (index < band ? kLanes : kOutputsInTask);
-  tile.weights += first / kLanes * tile.panel_lines;
-  if (tile.bias) tile.bias += first;
-  if (index == band) return {tile, first, matrix.outputs - first};
-  if (index + 1 < band)
-    tile.upcoming = reinterpret_cast<const char*>(tile.weights + tile.panel_lines);
-  tile.panel_lines *= band;
-  tile.panel_outputs *= band;
-  return {tile, first, kOutputsInTask};
+// Only the first of several tiles would find a panel missing from the caches, and memory would be
+// idle during the others. So they share out the fetching of the next panel, by stripes.
+void share_fetching(Tile& tile, Size index, Size tiles) {
+  const Size next_panel = tile.chunks * tile.weights.chunk_lines;
+  for (Size stripe = 0; stripe < kStripes; ++stripe) {
+    tile.ahead[stripe] = stripe * tiles / kStripes == index ? next_panel : 0;
+  }
 }
 
 // Returns what all of the row's outputs share.
@@ -80,16 +68,53 @@ uint32_t bits_of(const Line& line, Size lane) {
   return bits;
 }
 
-// A scale has 8 significant bits and a level no more, so their product is exact.
-float rounded_weight(Type type, const Line* panel, Size lane, Size input) {
-  const Line* chunk = panel + input / kRoundedChunk * lines_in_chunk(type);
-  const auto [line, shift] = level_place(type, input);
-  const int level = bits_of(chunk[line], lane) >> shift & (2 * zero_level(type) - 1);
-  const float scale = from_bits(bits_of(chunk[0], lane) >> 16 * group_of(input) << 16);
-  return scale * (level - zero_level(type));
+// One output's weights for a chunk of the inputs.
+template <Type kType>
+void read_chunk(const Panels& panel, Size chunk, Size lane, float* out) {
+  constexpr int kLines = lines_in_stripe(kType);
+  const auto line_at = [&](int line) -> const Line& {
+    return panel.stripe(line / kLines, chunk)[line % kLines];
+  };
+  for (int k = 0; k < inputs_in_chunk(kType); ++k) {
+    if constexpr (kType == Type::kFloat32) {
+      out[k] = line_at(k).lanes[lane];
+    } else if constexpr (kType == Type::kBfloat16) {
+      out[k] = from_bits(bits_of(line_at(k / 2), lane) >> k % 2 * 16 << 16);
+    } else if constexpr (kType == Type::kFloat16) {
+      const uint32_t bits = bits_of(line_at(k / 2), (k % 2 * kLanes + lane) / 2) >> lane % 2 * 16;
+      // The product with 2^112 moves a float16's exponent to float32's bias.
+      out[k] = from_bits((bits & 0x7fff) << 13 | (bits & 0x8000) << 16) * 0x1p112f;
+    } else {
+      const auto [line, shift] = level_place(kType, k);
+      const int level = bits_of(line_at(line), lane) >> shift & (2 * zero_level(kType) - 1);
+      // A scale has 8 significant bits and a level no more, so their product is exact.
+      const float scale = from_bits(bits_of(panel.scales[chunk], lane) >> 16 * group_of(k) << 16);
+      out[k] = scale * (level - zero_level(kType));
+    }
+  }
+}
+
+template <Type kType>
+void read_chunks(const Matrix& matrix, Size output, float* out) {
+  const Panels panel = matrix.panels().from(output / kLanes);
+  float weights[inputs_in_chunk(kType)];
+  for (Size chunk = 0; chunk < matrix.chunks(); ++chunk) {
+    read_chunk<kType>(panel, chunk, output % kLanes, weights);
+    const Size first = chunk * inputs_in_chunk(kType);
+    for (Size k = first; k < std::min(first + inputs_in_chunk(kType), matrix.inputs); ++k) {
+      out[k] = weights[k - first];
+      if (is_rounded(kType)) out[k] = out[k] * matrix.fit.balance[k] + matrix.fit.mean_weights[k];
+    }
+  }
 }
 
 }  // namespace
+
+Panels Matrix::panels() const {
+  const Size chunk_lines = lines_in_stripe(type), panel_lines = chunks() * chunk_lines;
+  return {weights, panel_count() * panel_lines, panel_lines, chunk_lines,
+          scales,  scales ? chunks() : 0};
+}
 
 void pack_row(const float* x, Size n, Line* out, Size stride) {
   const Size whole = n / kLanes;
@@ -110,7 +135,9 @@ void linear(const Matrix& matrix, Rows x, Rows out, bool accumulate) {
   // Tiles are as even as can be: 13 rows become 6 and 7, as a tile of one row is slow.
   const Size tile_rows = is_rounded(matrix.type) ? kernel.rounded_tile_rows : kernel.tile_rows;
   const Size tiles = ceil_div(x.count, tile_rows);
-  const auto first_row = [&](Size tile) { return tile * x.count / tiles; };
+  thread_local std::vector<Size> first_rows_room;
+  Size* first_rows = room_in(first_rows_room, tiles + 1);
+  for (Size tile = 0; tile <= tiles; ++tile) first_rows[tile] = tile * x.count / tiles;
 
   thread_local std::vector<Line> packed_room;
   thread_local std::vector<RoundedGroups> rounded_room;
@@ -119,7 +146,7 @@ void linear(const Matrix& matrix, Rows x, Rows out, bool accumulate) {
   Line* packed = room_in(packed_room, x.count * chunks);
   RoundedGroups* rounded = room_in(rounded_room, x.count * chunks);
   parallel_for(tiles, 4 * x.count * x.width, [&](Size tile) {
-    const Size first = first_row(tile), rows = first_row(tile + 1) - first;
+    const Size first = first_rows[tile], rows = first_rows[tile + 1] - first;
     for (Size row = first; row < first + rows; ++row) {
       const Size place = first * chunks + (row - first);
       shared[row] = pack_input(matrix, x[row], packed + place, rounded + place, rows);
@@ -128,25 +155,34 @@ void linear(const Matrix& matrix, Rows x, Rows out, bool accumulate) {
 
   const Size tile_bytes = tile_rows * chunks * sizeof(Line);
   const Size groups = ceil_div(tiles, std::max(kGroupBytes / tile_bytes, kFewestTilesInGroup));
-  const Size parts = ceil_div(matrix.outputs, kOutputsInTask);
+  // Some tiles read two panels at once. Those come from the two halves of the matrix, so that a
+  // thread that takes consecutive tasks still reads long streams.
+  const bool is_latency_bound = x.count == 1 && !is_rounded(matrix.type);
+  const Size bands = is_latency_bound || kernel.tile_outputs == kStrip ? 2 : 1;
+  const Size band = matrix.panel_count() / bands, in_task = kPanelsInTask / bands;
+  const Size parts = ceil_div(band, in_task);
+  const auto outputs_in = [&](Size panel) {
+    return std::clamp<Size>(matrix.outputs - panel * kLanes, 0, kLanes);
+  };
   parallel_for(groups * parts, x.count * matrix.inputs * matrix.outputs, [&](Size task) {
-    auto [tile, first, outputs] = part_of(matrix, task % parts);
-    tile.out_stride = out.stride;
-    tile.accumulate = accumulate;
     const Size group = task / parts, first_tile = group * tiles / groups;
-    const Size sharing = (group + 1) * tiles / groups - first_tile;
-    // The first few tiles share the fetching of the next part, in whole bytes for each line.
-    const Size fetching = !tile.upcoming ? 0 : sharing < 4 ? std::min<Size>(sharing, 2) : 4;
-    for (Size index = 0; index < sharing; ++index) {
-      const Size row = first_row(first_tile + index);
-      tile.rows = first_row(first_tile + index + 1) - row;
-      tile.inputs = packed + row * chunks;
-      tile.groups = rounded + row * chunks;
-      tile.shared = shared + row;
-      tile.out = out[row] + first;
-      tile.upcoming_bytes = index < fetching ? sizeof(Line) / kStreams / fetching : 0;
-      kernel.multiply(tile, 0, outputs);
-      tile.upcoming += tile.upcoming_bytes * kStreams * matrix.panel_lines();
+    const Size sharing = (group + 1) * tiles / groups - first_tile, first = task % parts * in_task;
+    for (Size panel = first; panel < std::min(first + in_task, band); ++panel) {
+      const Size outputs = outputs_in(panel) + outputs_in(panel + band);
+      if (outputs == 0) return;
+      Tile tile = tile_over(matrix, panel, band);
+      tile.out_stride = out.stride;
+      tile.accumulate = accumulate;
+      for (Size index = 0; index < sharing; ++index) {
+        const Size row = first_rows[first_tile + index];
+        tile.rows = first_rows[first_tile + index + 1] - row;
+        tile.inputs = packed + row * chunks;
+        tile.groups = rounded + row * chunks;
+        tile.shared = shared + row;
+        tile.out = out[row] + panel * kLanes;
+        if (sharing > 1) share_fetching(tile, index, sharing);
+        kernel.multiply(tile, 0, outputs);
+      }
     }
   });
 }
@@ -165,26 +201,17 @@ void linear_at(const Matrix& matrix, Rows x, const Size* outputs, Rows out) {
 }
 
 void read_output(const Matrix& matrix, Size output, float* out) {
-  const Line* panel = matrix.weights + output / kLanes * matrix.panel_lines();
-  const Size lane = output % kLanes;
-  const auto half = [&](Size index) -> uint32_t {
-    uint16_t bits;
-    std::memcpy(&bits, reinterpret_cast<const char*>(panel) + index * sizeof bits, sizeof bits);
-    return bits;
-  };
-  for (Size k = 0; k < matrix.inputs; ++k) {
-    if (matrix.type == Type::kFloat32) {
-      out[k] = panel[k].lanes[lane];
-    } else if (is_rounded(matrix.type)) {
-      const float stored = rounded_weight(matrix.type, panel, lane, k);
-      out[k] = stored * matrix.fit.balance[k] + matrix.fit.mean_weights[k];
-    } else if (matrix.type == Type::kBfloat16) {
-      out[k] = from_bits(half(k / 2 * 2 * kLanes + 2 * lane + k % 2) << 16);
-    } else {
-      // The product with 2^112 moves a float16's exponent to float32's bias.
-      const uint32_t bits = half(k * kLanes + lane);
-      out[k] = from_bits((bits & 0x7fff) << 13 | (bits & 0x8000) << 16) * 0x1p112f;
-    }
+  switch (matrix.type) {
+    case Type::kFloat32:
+      return read_chunks<Type::kFloat32>(matrix, output, out);
+    case Type::kBfloat16:
+      return read_chunks<Type::kBfloat16>(matrix, output, out);
+    case Type::kFloat16:
+      return read_chunks<Type::kFloat16>(matrix, output, out);
+    case Type::kInt8:
+      return read_chunks<Type::kInt8>(matrix, output, out);
+    case Type::kInt4:
+      return read_chunks<Type::kInt4>(matrix, output, out);
   }
 }
 
@@ -195,9 +222,7 @@ void PackedRow::pack(const Matrix& matrix, const float* x) {
 }
 
 void PackedRow::multiply(Size first, Size last, float* out) const {
-  Tile tile = tile_over(matrix_);
-  tile.weights += first / kLanes * tile.panel_lines;
-  if (tile.bias) tile.bias += first;
+  Tile tile = tile_over(matrix_, first / kLanes);
   tile.inputs = inputs_.data();
   tile.groups = groups_.data();
   tile.shared = &shared_;

@@ -35,14 +35,22 @@ struct Matrix {
   Type type = Type::kFloat32;
   Size outputs = 0;
   Size inputs = 0;
-  const Line* weights = nullptr;
-  const float* bias = nullptr;  // [outputs], or null
-  Fit fit = {};                 // only for rounded weights
-  float* moments = nullptr;     // [3, inputs], or null: sums of the powers 0, 1 and 2 of its inputs
+  const Line* weights = nullptr;  // [stripes, panels, chunks, lines]
+  const Line* scales = nullptr;   // [panels, chunks], only for rounded weights
+  const float* bias = nullptr;    // [outputs], or null
+  Fit fit = {};                   // only for rounded weights
+  float* moments = nullptr;  // [3, inputs], or null: sums of the powers 0, 1 and 2 of its inputs
 
   Size chunks() const { return ceil_div(inputs, inputs_in_chunk(type)); }
-  Size panel_lines() const { return chunks() * lines_in_chunk(type); }
-  Size lines() const { return round_up(outputs, kStrip) / kLanes * panel_lines(); }
+  Size panel_count() const { return round_up(outputs, kStrip) / kLanes; }
+  Size lines() const { return panel_count() * chunks() * lines_in_chunk(type); }
+  Panels panels() const;
+
+  // Where one line of a panel's chunk is among `weights`.
+  Size place(Size panel, Size chunk, int line) const {
+    const Size lines = lines_in_stripe(type);
+    return ((line / lines * panel_count() + panel) * chunks() + chunk) * lines + line % lines;
+  }
 };
 
 // Copies the `n` values of a row to chunks that are `stride` lines apart, with zeros after them.

@@ -3,6 +3,8 @@
 #include <pybind11/stl.h>
 
 #include <algorithm>
+#include <functional>
+#include <numeric>
 
 #include "checks.h"
 #include "gil.h"
@@ -51,22 +53,29 @@ Owning<Matrix> watched(const Owning<Matrix>& matrix, const py::array& moments) {
   return {view, py::make_tuple(matrix.owners, moments)};
 }
 
-py::array rounded_panels(Type type, const py::array& weights) {
+// Zeros in an array of lines, which NumPy sees as [*shape, 64 bytes].
+py::array_t<uint8_t> new_lines(std::vector<Size> shape) {
+  auto lines = std::make_unique<std::vector<Line>>(
+      std::accumulate(shape.begin(), shape.end(), Size{1}, std::multiplies<>()));
+  const py::capsule owner(lines.get(),
+                          [](void* own) { delete static_cast<std::vector<Line>*>(own); });
+  shape.push_back(sizeof(Line));
+  return py::array_t<uint8_t>(shape, reinterpret_cast<uint8_t*>(lines.release()->data()), owner);
+}
+
+py::tuple rounded_panels(Type type, const py::array& weights) {
   const Rows rows = rows_of(weights);
   require(is_rounded(type) && is_size(rows.count), "some weights, for int8 or int4");
   const Matrix shape{type, rows.count, rows.width};
-  auto lines = std::make_unique<std::vector<Line>>(shape.lines());
+  auto levels = new_lines({kStripes, shape.panel_count(), shape.chunks(), lines_in_stripe(type)});
+  auto scales = new_lines({shape.panel_count(), shape.chunks()});
+  Line* first_level = reinterpret_cast<Line*>(levels.mutable_data());
+  Line* first_scale = reinterpret_cast<Line*>(scales.mutable_data());
   {
     const ReleasedGil released;
-    round_weights(type, rows, lines->data());
+    round_weights(type, rows, first_level, first_scale);
   }
-  const auto* bytes = reinterpret_cast<const uint8_t*>(lines->data());
-  const py::capsule owner(lines.get(),
-                          [](void* own) { delete static_cast<std::vector<Line>*>(own); });
-  lines.release();
-  const Size panels = shape.lines() / shape.panel_lines();
-  return py::array_t<uint8_t>({panels, shape.chunks(), lines_in_chunk(type), Size{sizeof(Line)}},
-                              bytes, owner);
+  return py::make_tuple(levels, scales);
 }
 
 py::tuple screened_best(const Owning<Screen>& screen, const py::array& states,
@@ -208,13 +217,15 @@ PYBIND11_MODULE(_native, module) {
 
   py::class_<Owning<Matrix>>(module, "Matrix")
       .def(py::init(&make_matrix), "type"_a, "outputs"_a, "inputs"_a, "packed"_a,
-           "bias"_a = py::none(), "fit"_a = py::none())
+           "bias"_a = py::none(), "fit"_a = py::none(), "scales"_a = py::none())
       .def("multiply", &multiply)
       .def("multiply_into", &multiply_into)
       .def("multiply_at", &multiply_at)
       .def("look_up", &look_up)
       .def("watched", &watched)
       .def_property_readonly("type", [](const Owning<Matrix>& own) { return own.view.type; })
+      .def_property_readonly("panels",
+                             [](const Owning<Matrix>& own) { return own.view.panel_count(); })
       .def_property_readonly("outputs", [](const Owning<Matrix>& own) { return own.view.outputs; })
       .def_property_readonly("inputs", [](const Owning<Matrix>& own) { return own.view.inputs; });
   py::class_<Owning<Screen>>(module, "Screen")

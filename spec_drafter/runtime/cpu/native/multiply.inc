@@ -4,54 +4,41 @@
 // A block of outputs is this many vectors wide: one panel, or two if a vector is a whole line.
 constexpr int kTileVectors = kWidth == kLanes ? 2 : kLanes / kWidth;
 
-// Asks for the next task's weights, with a line from each of its panels in turn. A block that reads
-// as many panels at once is better off with the processor's own prefetching alone.
-template <int kPanels>
-struct Prefetcher {
-  static constexpr int kSecondLevel = 2;  // of the caches, as `__builtin_prefetch` names it
-  const Size apart, step;
-  const char* upcoming;
-
-  Prefetcher(const Tile& tile, const char* next)
-      : apart(tile.panel_lines * sizeof(Line)),
-        step(kPanels < kStreams ? kPanels * tile.upcoming_bytes : 0),
-        upcoming(next) {}
-
-  // The block is about to read this line of a chunk, in each of its panels.
-  void advance(unsigned line) {
-    if (!step) return;
-    UNROLLED for (int panel = 0; panel < kPanels; ++panel) {
-      __builtin_prefetch(upcoming + (line * kPanels + panel) % kStreams * apart, 0, kSecondLevel);
-    }
-    upcoming += step;
-  }
-};
-
-// The weights for input `k` of a chunk and the outputs from `lane` on, widened to float32.
-template <Type kType>
-inline Floats widened(const Line* chunk, int k, int lane) {
-  if constexpr (kType == Type::kFloat32) {
-    return load(chunk[k].lanes + lane);
-  } else if constexpr (kType == Type::kFloat16) {
-    // The line's first half holds the even input, and its second half the odd one.
-    return load_float16(reinterpret_cast<const uint16_t*>(chunk) + k * kLanes + lane);
-  } else {
-    // A bfloat16 is the high half of a float32. Each lane holds the odd input there.
-    const Bits pair = load<Bits>(chunk[k / 2].lanes + lane);
-    return (Floats)(k % 2 ? pair & 0xffff0000 : pair << 16);
+// Asks for the line that is `ahead` of this one, in each of a block's panels.
+template <int kVectors>
+inline void prefetch(const Line* line, Size panel_lines, Size ahead) {
+  constexpr int kSecondLevel = 2;  // of the caches, as `__builtin_prefetch` names it
+  UNROLLED for (int panel = 0; panel < kVectors * kWidth / kLanes; ++panel) {
+    __builtin_prefetch(line + panel * panel_lines + ahead, 0, kSecondLevel);
   }
 }
 
-// Adds to `sums` what one line of each panel contributes. `inputs` has a line for each row.
+// The weights for input `k` of a line and the outputs from `lane` on, widened to float32.
+template <Type kType>
+inline Floats widened(const Line* line, int k, int lane) {
+  if constexpr (kType == Type::kFloat32) {
+    return load(line->lanes + lane);
+  } else if constexpr (kType == Type::kFloat16) {
+    // The line's first half holds the even input, and its second half the odd one.
+    return load_float16(reinterpret_cast<const uint16_t*>(line) + k * kLanes + lane);
+  } else {
+    // A bfloat16 is the high half of a float32. Each lane holds the odd input there.
+    const Bits pair = load<Bits>(line->lanes + lane);
+    return (Floats)(k ? pair & 0xffff0000 : pair << 16);
+  }
+}
+
+// Adds to `sums` what a chunk's `line` contributes, which for the first panel is at `lines`.
+// `inputs` has a line for each row.
 template <Type kType, int kRows, int kVectors>
-inline void accumulate_line(const Line* chunk, Size panel_lines, int line, const Line* inputs,
+inline void accumulate_line(const Line* lines, Size panel_lines, int line, const Line* inputs,
                             Floats (&sums)[kRows][kVectors]) {
   constexpr int kSteps = kLanes / lines_in_chunk(kType);
   UNROLLED for (int step = 0; step < kSteps; ++step) {
     Floats weights[kVectors];
     UNROLLED for (int v = 0; v < kVectors; ++v) {
-      const Line* panel = chunk + v * kWidth / kLanes * panel_lines;
-      weights[v] = widened<kType>(panel + line, step, v * kWidth % kLanes);
+      const Line* own = lines + v * kWidth / kLanes * panel_lines;
+      weights[v] = widened<kType>(own, step, v * kWidth % kLanes);
     }
     UNROLLED for (int row = 0; row < kRows; ++row) {
       const Floats input = broadcast(inputs[row].lanes[line * kSteps + step]);
@@ -85,23 +72,22 @@ inline void finish_block(const Tile& tile, Size first, Size last,
 
 // Computes `kVectors` vectors of outputs from `first` on, with every sum in a register.
 template <Type kType, int kRows, int kVectors>
-[[gnu::noinline]] void multiply_block(const Tile& tile, Size first, Size last,
-                                      const char*& upcoming) {
-  constexpr int kLines = lines_in_chunk(kType);
-  const Size panel_lines = tile.panel_lines;
-  const Line* panels = tile.weights + first / kLanes * panel_lines;
+[[gnu::noinline]] void multiply_block(const Tile& tile, Size first, Size last) {
+  constexpr int kLines = lines_in_stripe(kType);
+  const Panels panels = tile.weights.from(first / kLanes);
 
-  Prefetcher<kVectors * kWidth / kLanes> prefetcher(tile, upcoming);
   Floats sums[kRows][kVectors] = {};
   for (Size chunk = 0; chunk < tile.chunks; ++chunk) {
-    const Line* weights = panels + chunk * kLines;
     NATIVE_PRAGMA(GCC unroll 1)
-    for (int line = 0; line < kLines; ++line) {
-      prefetcher.advance(line);
-      accumulate_line<kType>(weights, panel_lines, line, tile.inputs + chunk * kRows, sums);
+    for (int stripe = 0; stripe < kStripes; ++stripe) {
+      const Line* lines = panels.stripe(stripe, chunk);
+      UNROLLED for (int line = 0; line < kLines; ++line) {
+        prefetch<kVectors>(lines + line, panels.panel_lines, tile.ahead[stripe]);
+        accumulate_line<kType>(lines + line, panels.panel_lines, stripe * kLines + line,
+                               tile.inputs + chunk * kRows, sums);
+      }
     }
   }
-  upcoming = prefetcher.upcoming;
   finish_block(tile, first, last, sums);
 }
 
@@ -109,25 +95,25 @@ template <Type kType, int kRows, int kVectors>
 
 constexpr int most_rows(Type type) { return is_rounded(type) ? kRoundedTileRows : kTileRows; }
 
-// A few rows have too few sums to hide a multiplication's latency, so they take more outputs. One
-// row reads all of a task's streams at once, if that takes no more than 8 registers.
+// A few rows have too few sums to hide a multiplication's latency, so they take more outputs.
+// Whole numbers are added without such a delay.
 constexpr int widest_block(Type type, int rows) {
-  if (rows == 1) return std::min<int>(kStreams * kLanes / kWidth, 8);
-  return 3 * rows <= most_rows(type) ? 2 * kTileVectors : kTileVectors;
+  if (is_rounded(type) || 3 * rows > kTileRows) return kTileVectors;
+  return rows == 1 ? std::min(4 * kTileVectors, 8) : 2 * kTileVectors;
 }
 
 // Takes blocks of `kVectors` while there are panels for them, and then narrower ones.
 template <Type kType, int kRows, int kVectors>
-void multiply_blocks(const Tile& tile, Size first, Size last, const char* upcoming) {
+void multiply_blocks(const Tile& tile, Size first, Size last) {
   for (; first + (kVectors - kTileVectors) * kWidth < last; first += kVectors * kWidth) {
     if constexpr (is_rounded(kType)) {
-      multiply_rounded_block<kType, kRows, kVectors>(tile, first, last, upcoming);
+      multiply_rounded_block<kType, kRows, kVectors>(tile, first, last);
     } else {
-      multiply_block<kType, kRows, kVectors>(tile, first, last, upcoming);
+      multiply_block<kType, kRows, kVectors>(tile, first, last);
     }
   }
   if constexpr (kVectors > kTileVectors) {
-    multiply_blocks<kType, kRows, kVectors / 2>(tile, first, last, upcoming);
+    multiply_blocks<kType, kRows, kVectors / 2>(tile, first, last);
   }
 }
 
@@ -136,7 +122,7 @@ void multiply_rows(const Tile& tile, Size first, Size last) {
   if constexpr (kRows > 1) {
     if (tile.rows < kRows) return multiply_rows<kType, kRows - 1>(tile, first, last);
   }
-  multiply_blocks<kType, kRows, widest_block(kType, kRows)>(tile, first, last, tile.upcoming);
+  multiply_blocks<kType, kRows, widest_block(kType, kRows)>(tile, first, last);
 }
 
 void multiply(const Tile& tile, Size first, Size last) {

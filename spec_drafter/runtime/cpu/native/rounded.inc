@@ -104,16 +104,16 @@ float quantize(Type type, const Fit& fit, const float* x, Size n, Line* out, Rou
   return sum_of_lanes(shared);
 }
 
-// Adds to `dots` what one line of each panel contributes. `inputs` has a line for each row.
+// As `accumulate_line`.
 template <Type kType, int kRows, int kVectors>
-inline void dot_line(const Line* weights, Size panel_lines, int line, const Line* inputs,
+inline void dot_line(const Line* lines, Size panel_lines, int line, const Line* inputs,
                      Ints (&dots)[kRows][kVectors]) {
   constexpr int kSteps = kType == Type::kInt4 ? 2 : 1;
   UNROLLED for (int step = 0; step < kSteps; ++step) {
     Ints levels[kVectors];
     UNROLLED for (int v = 0; v < kVectors; ++v) {
-      const Line* panel = weights + v * kWidth / kLanes * panel_lines;
-      const Bits bytes = load<Bits>(panel[line].lanes + v * kWidth % kLanes);
+      const Line* own = lines + v * kWidth / kLanes * panel_lines;
+      const Bits bytes = load<Bits>(own->lanes + v * kWidth % kLanes);
       levels[v] = (Ints)(kType == Type::kInt4 ? bytes >> 4 * step & 0x0f0f0f0f : bytes);
     }
     UNROLLED for (int row = 0; row < kRows; ++row) {
@@ -128,32 +128,30 @@ inline void dot_line(const Line* weights, Size panel_lines, int line, const Line
 
 // As `multiply_block`. The sums within a group are exact, and the groups are added in float32.
 template <Type kType, int kRows, int kVectors>
-[[gnu::noinline]] void multiply_rounded_block(const Tile& tile, Size first, Size last,
-                                              const char*& upcoming) {
-  constexpr int kLines = lines_in_chunk(kType), kGroupLines = (kLines - 1) / kGroups;
-  const Size panel_lines = tile.panel_lines;
-  const Line* panels = tile.weights + first / kLanes * panel_lines;
+[[gnu::noinline]] void multiply_rounded_block(const Tile& tile, Size first, Size last) {
+  constexpr int kLines = lines_in_stripe(kType), kGroupLines = lines_in_chunk(kType) / kGroups;
+  const Panels panels = tile.weights.from(first / kLanes);
 
-  Prefetcher<kVectors * kWidth / kLanes> prefetcher(tile, upcoming);
   Floats sums[kRows][kVectors];
   UNROLLED for (int row = 0; row < kRows; ++row) {
     UNROLLED for (Floats& sum : sums[row]) sum = broadcast(tile.shared[row]);
   }
   for (Size chunk = 0; chunk < tile.chunks; ++chunk) {
-    const Line *scales = panels + chunk * kLines, *weights = scales + 1;
+    const Line* scales = panels.scales + chunk;
     const RoundedGroups* groups = tile.groups + chunk * kRows;
-    prefetcher.advance(kLines);
+    prefetch<kVectors>(scales, panels.panel_scales, tile.chunks);
     UNROLLED for (int group = 0; group < kGroups; ++group) {
       Ints dots[kRows][kVectors];
       UNROLLED for (int row = 0; row < kRows; ++row) {
         UNROLLED for (Ints& dot : dots[row]) dot = Ints{} + groups[row].offsets[group];
       }
       UNROLLED for (int line = group * kGroupLines; line < (group + 1) * kGroupLines; ++line) {
-        prefetcher.advance(line);
-        dot_line<kType>(weights, panel_lines, line, tile.inputs + chunk * kRows, dots);
+        const Line* lines = panels.stripe(line / kLines, chunk) + line % kLines;
+        prefetch<kVectors>(lines, panels.panel_lines, tile.ahead[line / kLines]);
+        dot_line<kType>(lines, panels.panel_lines, line, tile.inputs + chunk * kRows, dots);
       }
       UNROLLED for (int v = 0; v < kVectors; ++v) {
-        const Line* own = scales + v * kWidth / kLanes * panel_lines;
+        const Line* own = scales + v * kWidth / kLanes * panels.panel_scales;
         const Floats scale = widened<Type::kBfloat16>(own, group, v * kWidth % kLanes);
         UNROLLED for (int row = 0; row < kRows; ++row) {
           const Floats dot = __builtin_convertvector(widen_sums(dots[row][v]), Floats);
@@ -162,6 +160,5 @@ template <Type kType, int kRows, int kVectors>
       }
     }
   }
-  upcoming = prefetcher.upcoming;
   finish_block(tile, first, last, sums);
 }

@@ -79,8 +79,11 @@ void add_bits(float* lanes, Bits bits) {
   std::memcpy(lanes, &bits, sizeof bits);
 }
 
-// Rounds one group of the chunk at `out`, for the vector of outputs from `first` on.
-void round_group(Type type, Rows weights, Size first, Size chunk, int index, Line* out) {
+// Rounds one group of a chunk, for the vector of outputs from `first` on.
+void round_group(const Matrix& shape, Rows weights, Size first, Size chunk, int index, Line* levels,
+                 Line* scales) {
+  const Type type = shape.type;
+  const Size panel = first / kLanes;
   Group group = {};
   for (Size output = first; output < std::min(first + kWidth, weights.count); ++output) {
     for (int lane = 0; lane < kGroupLanes; ++lane) {
@@ -92,28 +95,29 @@ void round_group(Type type, Rows weights, Size first, Size chunk, int index, Lin
   }
   const float zero = zero_level(type);
   const Floats scale = best_scale(group, zero), inverse = 1 / scale;
-  add_bits(out->lanes + first % kLanes, (Bits)scale >> 16 << 16 * index);
+  add_bits(scales[panel * shape.chunks() + chunk].lanes + first % kLanes,
+           (Bits)scale >> 16 << 16 * index);
   for (int lane = 0; lane < kGroupLanes; ++lane) {
     for (int byte = 0; byte < 4; ++byte) {
       const Ints level =
           __builtin_convertvector(steps(group[lane][byte], inverse, zero) + zero, Ints);
       const LevelPlace place = level_place(type, byte * kLanes + index * kGroupLanes + lane);
-      add_bits(out[place.line].lanes + first % kLanes, (Bits)level << place.shift);
+      add_bits(levels[shape.place(panel, chunk, place.line)].lanes + first % kLanes,
+               (Bits)level << place.shift);
     }
   }
 }
 
 }  // namespace
 
-void round_weights(Type type, Rows weights, Line* out) {
+void round_weights(Type type, Rows weights, Line* levels, Line* scales) {
   const Matrix shape{type, weights.count, weights.width};
   const Size cost = kScalesTried * weights.count * weights.width;
   parallel_for(ceil_div(weights.count, kLanes), cost, [&](Size panel) {
     for (Size chunk = 0; chunk < shape.chunks(); ++chunk) {
-      Line* lines = out + panel * shape.panel_lines() + chunk * lines_in_chunk(type);
       for (Size first = panel * kLanes; first < (panel + 1) * kLanes; first += kWidth) {
         for (int group = 0; group < kGroups; ++group) {
-          round_group(type, weights, first, chunk, group, lines);
+          round_group(shape, weights, first, chunk, group, levels, scales);
         }
       }
     }

@@ -5,8 +5,8 @@
 
 namespace native {
 
-// Fills the panels at `out`, which hold zeros, from `weights` [outputs, inputs]. The result is the
-// same on every processor. A weight that is not finite makes its output NaN.
-void round_weights(Type type, Rows weights, Line* out);
+// Fills a matrix's `levels` and `scales`, which hold zeros, from `weights` [outputs, inputs]. The
+// result is the same on every processor. A weight that is not finite makes its output NaN.
+void round_weights(Type type, Rows weights, Line* levels, Line* scales);
 
 }  // namespace native
