@@ -16,7 +16,12 @@ constexpr int kWidth = 8;
 constexpr int kTileRows = 6, kRoundedTileRows = 6;
 #include "vectors.inc"
 
-inline Floats fused_multiply_add(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
+// A full tile needs all 16 registers. Given the intrinsic, GCC moves sums between them and spills
+// some, which costs a quarter of the speed.
+inline Floats fused_multiply_add(Floats a, Floats b, Floats c) {
+  asm("vfmadd231ps %2, %1, %0" : "+x"(c) : "x"(a), "x"(b));
+  return c;
+}
 
 inline Floats square_root(Floats v) { return _mm256_sqrt_ps(v); }
 

@@ -93,7 +93,7 @@ struct Panels {
   Size panel_scales = 0;         // The distance from one panel's scales to the next's.
 
   // A quarter of one of the first panel's chunks.
-  const Line* stripe(int index, Size chunk) const {
+  const Line* stripe(Size index, Size chunk) const {
     return lines + index * stripe_lines + chunk * chunk_lines;
   }
 

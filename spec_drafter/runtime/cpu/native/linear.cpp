@@ -13,7 +13,7 @@ namespace {
 constexpr Size kGroupBytes = 256 * 1024;
 constexpr Size kFewestTilesInGroup = 4;
 constexpr Size kPanelsInTask = 4;
-constexpr Size kNearLines = 16;  // How far ahead a tile asks for the weights that it reads itself.
+constexpr Size kNearLines = 8;  // How far ahead a tile asks for the weights that it reads itself.
 
 float from_bits(uint32_t bits) {
   float value;
@@ -21,15 +21,16 @@ float from_bits(uint32_t bits) {
   return value;
 }
 
-// A tile over the panel `first` and every `step`th after it. It lacks its inputs and outputs.
-Tile tile_over(const Matrix& matrix, Size first, Size step = 1) {
+// A tile that lacks only its inputs and outputs. It starts at the panel `first`, and a wide block
+// takes the one `step` after that with it.
+inline Tile tile_over(const Matrix& matrix, Size first, Size step = 1) {
   Tile tile;
   tile.type = matrix.type;
   tile.weights = matrix.panels().from(first, step);
-  tile.panel_outputs = step * kLanes;
   tile.bias = matrix.bias ? matrix.bias + first * kLanes : nullptr;
+  tile.panel_outputs = step * kLanes;
   tile.chunks = matrix.chunks();
-  std::fill_n(tile.ahead, kStripes, kNearLines);
+  for (Size& ahead : tile.ahead) ahead = kNearLines;
   return tile;
 }
 
@@ -110,12 +111,6 @@ void read_chunks(const Matrix& matrix, Size output, float* out) {
 
 }  // namespace
 
-Panels Matrix::panels() const {
-  const Size chunk_lines = lines_in_stripe(type), panel_lines = chunks() * chunk_lines;
-  return {weights, panel_count() * panel_lines, panel_lines, chunk_lines,
-          scales,  scales ? chunks() : 0};
-}
-
 void pack_row(const float* x, Size n, Line* out, Size stride) {
   const Size whole = n / kLanes;
   for (Size chunk = 0; chunk < whole; ++chunk) {
@@ -161,18 +156,21 @@ void linear(const Matrix& matrix, Rows x, Rows out, bool accumulate) {
   const Size bands = is_latency_bound || kernel.tile_outputs == kStrip ? 2 : 1;
   const Size band = matrix.panel_count() / bands, in_task = kPanelsInTask / bands;
   const Size parts = ceil_div(band, in_task);
+  const Panels panels = matrix.panels();
   const auto outputs_in = [&](Size panel) {
     return std::clamp<Size>(matrix.outputs - panel * kLanes, 0, kLanes);
   };
   parallel_for(groups * parts, x.count * matrix.inputs * matrix.outputs, [&](Size task) {
     const Size group = task / parts, first_tile = group * tiles / groups;
     const Size sharing = (group + 1) * tiles / groups - first_tile, first = task % parts * in_task;
+    Tile tile = tile_over(matrix, first, band);
+    tile.out_stride = out.stride;
+    tile.accumulate = accumulate;
     for (Size panel = first; panel < std::min(first + in_task, band); ++panel) {
       const Size outputs = outputs_in(panel) + outputs_in(panel + band);
       if (outputs == 0) return;
-      Tile tile = tile_over(matrix, panel, band);
-      tile.out_stride = out.stride;
-      tile.accumulate = accumulate;
+      tile.weights = panels.from(panel, band);
+      if (matrix.bias) tile.bias = matrix.bias + panel * kLanes;
       for (Size index = 0; index < sharing; ++index) {
         const Size row = first_rows[first_tile + index];
         tile.rows = first_rows[first_tile + index + 1] - row;

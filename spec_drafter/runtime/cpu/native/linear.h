@@ -44,7 +44,11 @@ struct Matrix {
   Size chunks() const { return ceil_div(inputs, inputs_in_chunk(type)); }
   Size panel_count() const { return round_up(outputs, kStrip) / kLanes; }
   Size lines() const { return panel_count() * chunks() * lines_in_chunk(type); }
-  Panels panels() const;
+  Panels panels() const {
+    const Size chunk_lines = lines_in_stripe(type), panel_lines = chunks() * chunk_lines;
+    return {weights, panel_count() * panel_lines, panel_lines, chunk_lines,
+            scales,  scales ? chunks() : 0};
+  }
 
   // Where one line of a panel's chunk is among `weights`.
   Size place(Size panel, Size chunk, int line) const {

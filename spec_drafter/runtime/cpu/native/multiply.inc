@@ -31,10 +31,11 @@ inline Floats widened(const Line* line, int k, int lane) {
 // Adds to `sums` what a chunk's `line` contributes, which for the first panel is at `lines`.
 // `inputs` has a line for each row.
 template <Type kType, int kRows, int kVectors>
-inline void accumulate_line(const Line* lines, Size panel_lines, int line, const Line* inputs,
+inline void accumulate_line(const Line* lines, Size panel_lines, Size line, const Line* inputs,
                             Floats (&sums)[kRows][kVectors]) {
   constexpr int kSteps = kLanes / lines_in_chunk(kType);
   UNROLLED for (int step = 0; step < kSteps; ++step) {
+    asm("" : "+r"(lines));  // Each step loads the line again, as no register is free to keep it.
     Floats weights[kVectors];
     UNROLLED for (int v = 0; v < kVectors; ++v) {
       const Line* own = lines + v * kWidth / kLanes * panel_lines;
@@ -78,10 +79,9 @@ template <Type kType, int kRows, int kVectors>
 
   Floats sums[kRows][kVectors] = {};
   for (Size chunk = 0; chunk < tile.chunks; ++chunk) {
-    NATIVE_PRAGMA(GCC unroll 1)
-    for (int stripe = 0; stripe < kStripes; ++stripe) {
+    UNROLLED for (Size stripe = 0; stripe < kStripes; ++stripe) {
       const Line* lines = panels.stripe(stripe, chunk);
-      UNROLLED for (int line = 0; line < kLines; ++line) {
+      UNROLLED for (Size line = 0; line < kLines; ++line) {
         prefetch<kVectors>(lines + line, panels.panel_lines, tile.ahead[stripe]);
         accumulate_line<kType>(lines + line, panels.panel_lines, stripe * kLines + line,
                                tile.inputs + chunk * kRows, sums);
