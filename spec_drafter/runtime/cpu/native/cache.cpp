@@ -62,6 +62,7 @@ Tile KeysValues::keys(Size head) const {
   Tile tile;
   tile.weights = unstriped(&keys_[head * key_lines()], key_panel_lines());
   tile.chunks = ceil_div(heads_.width, kLanes);
+  std::fill_n(tile.ahead, kStripes, key_lines());
   return tile;
 }
 
@@ -69,6 +70,7 @@ Tile KeysValues::values(Size head, Size first_place, Size places) const {
   Tile tile;
   tile.weights = unstriped(&values_[head * value_panels() * capacity_ + first_place], capacity_);
   tile.chunks = ceil_div(places - first_place, kLanes);
+  std::fill_n(tile.ahead, kStripes, value_panels() * capacity_);
   return tile;
 }
 

@@ -29,7 +29,8 @@ class KeysValues {
   KeysValues start(Size length, Size room) const;
   void write(Size head, Size place, const float* key, const float* value);
 
-  // A tile over one head, which lacks only its inputs and outputs.
+  // A tile over one head, which lacks only its inputs and outputs. It fetches the next head, since
+  // a head is too short for the processor to notice a stream.
   Tile keys(Size head) const;
   Tile values(Size head, Size first_place, Size places) const;
 

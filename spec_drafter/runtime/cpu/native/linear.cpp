@@ -12,7 +12,8 @@ namespace {
 // while the weights pass by it.
 constexpr Size kGroupBytes = 256 * 1024;
 constexpr Size kFewestTilesInGroup = 4;
-constexpr Size kPanelsInTask = 4;
+// With few tiles, short tasks keep memory evenly busy. With many, longer ones reuse their inputs.
+constexpr Size panels_in_task(Size tiles) { return tiles <= 8 ? 2 : 4; }
 constexpr Size kNearLines = 8;  // How far ahead a tile asks for the weights that it reads itself.
 
 float from_bits(uint32_t bits) {
@@ -35,11 +36,10 @@ inline Tile tile_over(const Matrix& matrix, Size first, Size step = 1) {
 }
 
 // Only the first of several tiles would find a panel missing from the caches, and memory would be
-// idle during the others. So they share out the fetching of the next panel, by stripes.
-void share_fetching(Tile& tile, Size index, Size tiles) {
-  const Size next_panel = tile.chunks * tile.weights.chunk_lines;
+// idle during the others. So they share out the fetching of the next task's panels, by stripes.
+void share_fetching(Tile& tile, Size index, Size tiles, Size next_task) {
   for (Size stripe = 0; stripe < kStripes; ++stripe) {
-    tile.ahead[stripe] = stripe * tiles / kStripes == index ? next_panel : 0;
+    tile.ahead[stripe] = stripe * tiles / kStripes == index ? next_task : 0;
   }
 }
 
@@ -154,7 +154,7 @@ void linear(const Matrix& matrix, Rows x, Rows out, bool accumulate) {
   // thread that takes consecutive tasks still reads long streams.
   const bool is_latency_bound = x.count == 1 && !is_rounded(matrix.type);
   const Size bands = is_latency_bound || kernel.tile_outputs == kStrip ? 2 : 1;
-  const Size band = matrix.panel_count() / bands, in_task = kPanelsInTask / bands;
+  const Size band = matrix.panel_count() / bands, in_task = panels_in_task(tiles) / bands;
   const Size parts = ceil_div(band, in_task);
   const Panels panels = matrix.panels();
   const auto outputs_in = [&](Size panel) {
@@ -166,20 +166,18 @@ void linear(const Matrix& matrix, Rows x, Rows out, bool accumulate) {
     Tile tile = tile_over(matrix, first, band);
     tile.out_stride = out.stride;
     tile.accumulate = accumulate;
-    for (Size panel = first; panel < std::min(first + in_task, band); ++panel) {
-      const Size outputs = outputs_in(panel) + outputs_in(panel + band);
-      if (outputs == 0) return;
-      tile.weights = panels.from(panel, band);
-      if (matrix.bias) tile.bias = matrix.bias + panel * kLanes;
-      for (Size index = 0; index < sharing; ++index) {
-        const Size row = first_rows[first_tile + index];
-        tile.rows = first_rows[first_tile + index + 1] - row;
-        tile.inputs = packed + row * chunks;
-        tile.groups = rounded + row * chunks;
-        tile.shared = shared + row;
+    for (Size index = 0; index < sharing; ++index) {
+      const Size row = first_rows[first_tile + index];
+      tile.rows = first_rows[first_tile + index + 1] - row;
+      tile.inputs = packed + row * chunks;
+      tile.groups = rounded + row * chunks;
+      tile.shared = shared + row;
+      if (sharing > 1) share_fetching(tile, index, sharing, in_task * panels.panel_lines);
+      for (Size panel = first; panel < std::min(first + in_task, band); ++panel) {
+        tile.weights = panels.from(panel, band);
+        if (matrix.bias) tile.bias = matrix.bias + panel * kLanes;
         tile.out = out[row] + panel * kLanes;
-        if (sharing > 1) share_fetching(tile, index, sharing);
-        kernel.multiply(tile, 0, outputs);
+        kernel.multiply(tile, 0, outputs_in(panel) + outputs_in(panel + band));
       }
     }
   });

@@ -50,23 +50,46 @@ inline void accumulate_line(const Line* lines, Size panel_lines, Size line, cons
   }
 }
 
-// Adds the bias to a block's sums, and writes as much of them as lies before `last`.
-template <int kRows, int kVectors>
-inline void finish_block(const Tile& tile, Size first, Size last,
-                         const Floats (&sums)[kRows][kVectors]) {
-  Floats results[kRows][kVectors];  // Without this copy, `sums` could not stay in registers.
-  UNROLLED for (int row = 0; row < kRows; ++row) {
-    UNROLLED for (int v = 0; v < kVectors; ++v) results[row][v] = sums[row][v];
-  }
-  for (int row = 0; row < kRows; ++row) {
-    for (int v = 0; v < kVectors && first + v * kWidth < last; ++v) {
-      const Size output = first + v * kWidth, left = last - output;
-      const Size place = output / kLanes * tile.panel_outputs + v * kWidth % kLanes;
+// Where a block's vector `v` goes among a row's outputs and the biases.
+inline Size place_of(const Tile& tile, Size first, int v) {
+  return (first / kLanes + v * kWidth / kLanes) * tile.panel_outputs + v * kWidth % kLanes;
+}
+
+// As `finish_block`, for a block that reaches past `last`. It has `vectors` sums in each row.
+[[gnu::noinline]] void finish_last_block(const Tile& tile, Size first, Size last,
+                                         const Floats* sums, int vectors) {
+  for (Size row = 0; row < tile.rows; ++row) {
+    for (int v = 0; v < vectors && first + v * kWidth < last; ++v) {
+      const Size place = place_of(tile, first, v), left = last - first - v * kWidth;
       float* out = tile.out + row * tile.out_stride + place;
-      Floats result = results[row][v];
+      Floats result = sums[row * vectors + v];
       if (tile.bias) result += load_some(tile.bias + place, left);
       if (tile.accumulate) result += load_some(out, left);
       store_some(out, left, result);
+    }
+  }
+}
+
+// Adds the bias to a block's sums, and writes as much of them as lies before `last`.
+template <int kRows, int kVectors>
+[[gnu::always_inline]] inline void finish_block(const Tile& tile, Size first, Size last,
+                                                const Floats (&sums)[kRows][kVectors]) {
+  if (first + kVectors * kWidth > last) {
+    Floats results[kRows * kVectors];  // Without this copy, `sums` could not stay in registers.
+    UNROLLED for (int row = 0; row < kRows; ++row) {
+      UNROLLED for (int v = 0; v < kVectors; ++v) results[row * kVectors + v] = sums[row][v];
+    }
+    return finish_last_block(tile, first, last, results, kVectors);
+  }
+  const Tile own = tile;  // The compiler cannot know that no store below changes `tile`.
+  UNROLLED for (int v = 0; v < kVectors; ++v) {
+    const Size place = place_of(own, first, v);
+    UNROLLED for (int row = 0; row < kRows; ++row) {
+      float* out = own.out + row * own.out_stride + place;
+      Floats result = sums[row][v];
+      if (own.bias) result += load(own.bias + place);
+      if (own.accumulate) result += load(out);
+      store_some(out, kWidth, result);
     }
   }
 }
