@@ -25,22 +25,28 @@ class Alignment:
     def __init__(self, source: Sequence[int], alike: Mapping[int, int] | None = None) -> None:
         """Tokens that `alike` maps to the same one match each other."""
         self._alike = alike or {}
-        self._source = np.array([self._alike.get(token, token) for token in source])
+        self._length = len(source)
         shrink = np.log(LONG_SOURCE) / np.log(max(len(source), LONG_SOURCE))
-        self._per_log_distance = JUMP_PER_LOG_DISTANCE * shrink
+        # What a jump costs, by its offset from the cursor. An offset of 0 is in the middle.
+        offsets = np.arange(-len(source), len(source))
+        self._jumps = JUMP + JUMP_PER_LOG_DISTANCE * shrink * np.log(np.abs(offsets).clip(min=1))
+        self._jumps += BACKWARD_JUMP * (offsets < 0)
+        self._places: dict[int, list[int]] = {}
+        for place, token in enumerate(source[:-1]):  # The cursor never passes the end of sentence.
+            self._places.setdefault(self._alike.get(token, token), []).append(place)
         self._rewind()
 
     def _rewind(self) -> None:
-        self._costs = np.full(len(self._source), np.inf)
+        self._costs = np.full(self._length, np.inf)
         self._costs[0] = 0
-        self._runs = np.zeros(len(self._source), dtype=int)
+        self._runs: dict[int, int] = {}  # The length of the match that ends before each place.
         self._output: list[int] = []
         self.cursor = 0  # the source token that should come next
 
     @property
     def match_length(self) -> int:
         """How many of the output's last tokens equal the source's just before the cursor."""
-        return int(self._runs[self.cursor])
+        return self._runs.get(self.cursor, 0)
 
     def follow(self, output: list[int]) -> None:
         if output[: len(self._output)] != self._output:  # a controller took tokens back
@@ -50,14 +56,12 @@ class Alignment:
         self._output = list(output)
 
     def _advance(self, token: int) -> None:
-        matches = self._source[:-1] == token  # the cursor never passes the end of sentence
-        offsets = np.arange(len(matches)) - self.cursor
-        jumps = JUMP + self._per_log_distance * np.log(np.maximum(np.abs(offsets), 1))
-        jumps += BACKWARD_JUMP * (offsets < 0)
-        before = self._costs[:-1]
-        stepped = np.where(matches, np.minimum(before, jumps), before + SUBSTITUTION)
-        costs = self._costs + INSERTION
-        costs[1:] = np.minimum(costs[1:], stepped)
+        before, places = self._costs, self._places.get(token, ())
+        costs = before + INSERTION
+        np.minimum(costs[1:], before[:-1] + SUBSTITUTION, out=costs[1:])
+        for place in places:
+            jump = self._jumps[self._length + place - self.cursor]
+            costs[place + 1] = min(costs[place + 1], before[place], jump)
         self.cursor = int(costs.argmin())
         self._costs = costs - costs[self.cursor]
-        self._runs[1:] = np.where(matches, self._runs[:-1] + 1, 0)
+        self._runs = {place + 1: self._runs.get(place, 0) + 1 for place in places}

@@ -10,7 +10,7 @@ from spec_drafter.io.arrays import Arrays, aligned_zeros
 from spec_drafter.runtime.cpu import _native
 from spec_drafter.runtime.cpu.fitting import Columns, pack_rounded
 
-LAYOUT_VERSION = 3  # Packed models in the cache folder are keyed by it.
+LAYOUT_VERSION = 4  # Packed models in the cache folder are keyed by it.
 
 _PANEL = 16  # outputs
 _STRIP = 2 * _PANEL
@@ -26,10 +26,13 @@ _LAYOUTS = {
 }
 
 
-def pack_exactly(weight: np.ndarray) -> Arrays:
-    """Pack `weight` [outputs, inputs], of 32 or 16 bits, without changing a value."""
+def pack_exactly(weight: np.ndarray, is_table: bool = False) -> Arrays:
+    """Pack `weight` [outputs, inputs], of 32 or 16 bits, without changing a value.
+
+    A table is only looked up. It gets a single stripe, so that a row brings few pages into memory.
+    """
     weight = np.ascontiguousarray(weight)
-    return _packed(weight, _narrowest(weight))
+    return _packed(weight, _narrowest(weight), 1 if is_table else _STRIPES)
 
 
 def pack_in_int8(weight: np.ndarray, inputs: Columns | None = None) -> Arrays:
@@ -66,19 +69,19 @@ def _narrowest(weight: np.ndarray) -> np.dtype:
     return np.dtype(np.float16) if is_half else weight.dtype
 
 
-def _packed(weight: np.ndarray, dtype: np.dtype) -> Arrays:
+def _packed(weight: np.ndarray, dtype: np.dtype, stripes: int) -> Arrays:
     """[outputs, inputs] -> [stripes, panels, chunks, lines, 16 outputs, group], zero-padded."""
     kind, group = _LAYOUTS[dtype]
     outputs, inputs = (
         n + -n % step for n, step in zip(weight.shape, (_STRIP, _CHUNK), strict=True)
     )
-    chunks, lines = inputs // _CHUNK, _CHUNK // group // _STRIPES
-    panels = aligned_zeros((_STRIPES, outputs // _PANEL, chunks, lines, _PANEL, group), dtype)
+    chunks, lines = inputs // _CHUNK, _CHUNK // group // stripes
+    panels = aligned_zeros((stripes, outputs // _PANEL, chunks, lines, _PANEL, group), dtype)
     for index, piece in enumerate(_pieces(weight)):
         if dtype == _BFLOAT16 != piece.dtype:
             piece = (piece.view(np.uint32) >> 16).astype(_BFLOAT16)
         padded = np.pad(piece, [(0, -len(piece) % _STRIP), (0, inputs - piece.shape[1])])
-        split = padded.reshape(-1, _PANEL, chunks, _STRIPES, lines, group)
+        split = padded.reshape(-1, _PANEL, chunks, stripes, lines, group)
         first = index * _ROWS_AT_ONCE // _PANEL
         panels[:, first : first + len(split)] = split.transpose(3, 0, 2, 4, 1, 5)
     return {"panels": panels, "shape": np.array(weight.shape), "type": np.array([kind.value])}

@@ -180,8 +180,13 @@ class CpuVerifier(CpuDecoder):
 
 def _store_states(feeds: Sequence[Feed], states: np.ndarray) -> None:
     """Put each feed's rows of `states` into its slot, whose room doubles as needed."""
-    for feed, own in zip(feeds, split_rows(states, [len(f.tokens) for f in feeds]), strict=True):
-        slot, end = cast(CpuSlot, feed.slot), feed.start + len(own)
-        if end > len(slot.states):
-            slot.states = np.resize(slot.states, (len(slot.states) + max(end, 32), own.shape[1]))
-        slot.states[feed.start : end] = own
+    first = 0
+    for slot, tokens, start, *_ in feeds:
+        slot, count = cast(CpuSlot, slot), len(tokens)
+        if start + count > len(slot.states):
+            room = len(slot.states) + max(start + count, 24)
+            kept, slot.states = slot.states, np.empty((room, states.shape[1]), np.float32)
+            if len(kept):
+                slot.states[: len(kept)] = kept
+        slot.states[start : start + count] = states[first : first + count]
+        first += count

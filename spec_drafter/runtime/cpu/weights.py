@@ -147,6 +147,7 @@ def split_parts(arrays: Arrays) -> dict[str, Arrays]:
 def _pack_all(arrays: Arrays, rounding: _Rounding | None) -> Arrays:
     packed: Arrays = {}
     done: dict[tuple[int, bool], Arrays] = {}  # Tied embeddings are packed once.
+    multiplied = {a.ctypes.data for name, a in arrays.items() if not name.endswith(_EMBEDDINGS)}
     for name, array in arrays.items():
         if not is_matrix(name, array.shape):
             packed[name] = array
@@ -154,6 +155,7 @@ def _pack_all(arrays: Arrays, rounding: _Rounding | None) -> Arrays:
         is_rounded = rounding is not None and not name.endswith(rounding.exact)
         if (key := (array.ctypes.data, is_rounded)) not in done:
             inputs = rounding.inputs.get(name.removesuffix(".weight")) if rounding else None
-            done[key] = pack_in_int8(array, inputs) if is_rounded else pack_exactly(array)
+            is_table = array.ctypes.data not in multiplied
+            done[key] = pack_in_int8(array, inputs) if is_rounded else pack_exactly(array, is_table)
         packed |= join_parts({name: done[key]})
     return packed

@@ -4,14 +4,6 @@
 #include <stdexcept>
 
 namespace native {
-namespace {
-
-// A head's panels are too short for stripes, so the quarters of a chunk follow each other.
-Panels unstriped(const Line* lines, Size panel_lines) {
-  return {lines, kLanes / kStripes, panel_lines, kLanes};
-}
-
-}  // namespace
 
 void require_same(Heads a, Heads b) {
   if (a.count != b.count || a.width != b.width) {
@@ -60,7 +52,7 @@ void KeysValues::write(Size head, Size place, const float* key, const float* val
 
 Tile KeysValues::keys(Size head) const {
   Tile tile;
-  tile.weights = unstriped(&keys_[head * key_lines()], key_panel_lines());
+  tile.weights = unstriped(tile.type, &keys_[head * key_lines()], key_panel_lines());
   tile.chunks = ceil_div(heads_.width, kLanes);
   std::fill_n(tile.ahead, kStripes, key_lines());
   return tile;
@@ -68,7 +60,8 @@ Tile KeysValues::keys(Size head) const {
 
 Tile KeysValues::values(Size head, Size first_place, Size places) const {
   Tile tile;
-  tile.weights = unstriped(&values_[head * value_panels() * capacity_ + first_place], capacity_);
+  tile.weights =
+      unstriped(tile.type, &values_[head * value_panels() * capacity_ + first_place], capacity_);
   tile.chunks = ceil_div(places - first_place, kLanes);
   std::fill_n(tile.ahead, kStripes, value_panels() * capacity_);
   return tile;

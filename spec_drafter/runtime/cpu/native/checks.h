@@ -93,6 +93,7 @@ inline Owning<Matrix> make_matrix(Type type, Size outputs, Size inputs, const py
           "a fit and scales for rounded weights, and for no others");
   Matrix matrix{type, outputs, inputs};
   matrix.weights = lines_of(packed, matrix.lines());
+  matrix.is_striped = is_rounded(type) || packed.shape(0) == kStripes;
   if (scales) matrix.scales = lines_of(*scales, matrix.panel_count() * matrix.chunks());
   matrix.bias = vector_of(bias, outputs);
   if (const float* rows = vector_of(fit, 3 * inputs))

@@ -108,6 +108,11 @@ struct Panels {
   }
 };
 
+// Panels that are never read as a long stream have the quarters of each chunk side by side.
+constexpr Panels unstriped(Type type, const Line* lines, Size panel_lines) {
+  return {lines, lines_in_stripe(type), panel_lines, lines_in_chunk(type)};
+}
+
 // out = inputs x weights, for the few rows whose sums fit in registers.
 struct Tile {
   Type type = Type::kFloat32;

@@ -40,17 +40,19 @@ struct Matrix {
   const float* bias = nullptr;    // [outputs], or null
   Fit fit = {};                   // only for rounded weights
   float* moments = nullptr;  // [3, inputs], or null: sums of the powers 0, 1 and 2 of its inputs
+  bool is_striped = true;
 
   Size chunks() const { return ceil_div(inputs, inputs_in_chunk(type)); }
   Size panel_count() const { return round_up(outputs, kStrip) / kLanes; }
   Size lines() const { return panel_count() * chunks() * lines_in_chunk(type); }
   Panels panels() const {
+    if (!is_striped) return unstriped(type, weights, chunks() * lines_in_chunk(type));
     const Size chunk_lines = lines_in_stripe(type), panel_lines = chunks() * chunk_lines;
     return {weights, panel_count() * panel_lines, panel_lines, chunk_lines,
             scales,  scales ? chunks() : 0};
   }
 
-  // Where one line of a panel's chunk is among `weights`.
+  // Where one line of a panel's chunk is among striped `weights`.
   Size place(Size panel, Size chunk, int line) const {
     const Size lines = lines_in_stripe(type);
     return ((line / lines * panel_count() + panel) * chunks() + chunk) * lines + line % lines;

@@ -6,6 +6,7 @@
 
 #include <pthread.h>
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
@@ -86,10 +87,14 @@ class Pool {
     const Size sharing = size();
     for (Size turn = 0; turn < sharing; ++turn) {
       Share& share = shares_[(id + turn) % sharing];
-      while (share.next.load(std::memory_order_relaxed) < share.end) {
-        const Size index = share.next.fetch_add(1, std::memory_order_relaxed);
+      for (Size left; (left = share.end - share.next.load(std::memory_order_relaxed)) > 0;) {
+        // Each claim stalls the reading of weights, so it takes a third of what is left.
+        const Size claimed = ceil_div(left, 3);
+        const Size first = share.next.fetch_add(claimed, std::memory_order_relaxed);
         try {
-          if (index < share.end) task_(context_, index);
+          for (Size index = first; index < std::min(first + claimed, share.end); ++index) {
+            task_(context_, index);
+          }
         } catch (const std::bad_alloc&) {
           out_of_memory_ = true;
         }
