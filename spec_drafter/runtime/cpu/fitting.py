@@ -82,6 +82,7 @@ def pack_rounded(
         parts["panels"][:, own], parts["scales"][own], filled = levels, scales, own.stop
     return parts | {
         "type": np.array([kind.value]),
+        "layout": np.array([_native.Layout.striped.value]),
         "shape": np.array([exact.outputs, exact.inputs]),
         "offsets": np.concatenate(offsets),
         "fit": np.stack([inputs.mean, balance, weights.mean]),

@@ -10,7 +10,7 @@ from spec_drafter.io.arrays import Arrays, aligned_zeros
 from spec_drafter.runtime.cpu import _native
 from spec_drafter.runtime.cpu.fitting import Columns, pack_rounded
 
-LAYOUT_VERSION = 4  # Packed models in the cache folder are keyed by it.
+LAYOUT_VERSION = 5  # Packed models in the cache folder are keyed by it.
 
 _PANEL = 16  # outputs
 _STRIP = 2 * _PANEL
@@ -18,6 +18,8 @@ _ROWS_AT_ONCE = 32 * _STRIP  # A copy of a whole embedding table could take giga
 _BFLOAT16 = np.dtype(np.uint16)  # NumPy has no bfloat16, so these are its bits.
 _CHUNK = 16  # inputs
 _STRIPES = 4
+_SPARSE_BLOCK = 128  # outputs
+_LINE_BYTES = 64
 # For each type: the kernels' name, and the inputs that share a lane.
 _LAYOUTS = {
     np.dtype(np.float32): (_native.Type.float32, 1),
@@ -26,13 +28,27 @@ _LAYOUTS = {
 }
 
 
-def pack_exactly(weight: np.ndarray, is_table: bool = False) -> Arrays:
-    """Pack `weight` [outputs, inputs], of 32 or 16 bits, without changing a value.
-
-    A table is only looked up. It gets a single stripe, so that a row brings few pages into memory.
-    """
+def pack_exactly(weight: np.ndarray, layout: _native.Layout = _native.Layout.striped) -> Arrays:
+    """Pack `weight` [outputs, inputs], of 32 or 16 bits, without changing a value."""
     weight = np.ascontiguousarray(weight)
-    return _packed(weight, _narrowest(weight), 1 if is_table else _STRIPES)
+    dtype = _narrowest(weight)
+    if layout == _native.Layout.by_input:
+        panels = _by_input(weight, dtype)
+    else:
+        panels = _in_panels(weight, dtype, _STRIPES if layout == _native.Layout.striped else 1)
+    return {
+        "panels": panels,
+        "shape": np.array(weight.shape),
+        "type": np.array([_LAYOUTS[dtype][0].value]),
+        "layout": np.array([layout.value]),
+    }
+
+
+def in_16_bits(weight: np.ndarray) -> np.ndarray:
+    """Float32 weights become the bits of the nearest bfloat16, unless one is not finite."""
+    if weight.dtype != np.float32 or not np.isfinite(weight).all():
+        return weight
+    return (weight.view(np.uint32) + 0x8000 >> 16).astype(_BFLOAT16)
 
 
 def pack_in_int8(weight: np.ndarray, inputs: Columns | None = None) -> Arrays:
@@ -47,7 +63,8 @@ def open_matrix(parts: Arrays, bias: np.ndarray | None = None) -> _native.Matrix
         bias = parts["offsets"] if bias is None else parts["offsets"] + bias
     kind = _native.Type(parts["type"].item())
     fit, scales = parts.get("fit"), parts.get("scales")
-    return _native.Matrix(kind, outputs, inputs, parts["panels"], bias, fit, scales)
+    layout = _native.Layout(parts["layout"].item())
+    return _native.Matrix(kind, outputs, inputs, parts["panels"], bias, fit, scales, layout)
 
 
 def _pieces(weight: np.ndarray) -> list[np.ndarray]:
@@ -69,19 +86,35 @@ def _narrowest(weight: np.ndarray) -> np.dtype:
     return np.dtype(np.float16) if is_half else weight.dtype
 
 
-def _packed(weight: np.ndarray, dtype: np.dtype, stripes: int) -> Arrays:
+def _narrowed(piece: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    if dtype == _BFLOAT16 != piece.dtype:
+        return (piece.view(np.uint32) >> 16).astype(_BFLOAT16)
+    return piece.astype(dtype, copy=False)
+
+
+def _by_input(weight: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """[outputs, inputs] -> [inputs, outputs], with zeros up to a whole block and one more line."""
+    outputs, inputs = weight.shape
+    padding = -outputs % _SPARSE_BLOCK + _LINE_BYTES // dtype.itemsize
+    packed = aligned_zeros((inputs, outputs + padding), dtype)
+    for first in range(0, outputs, _STRIP):  # A transposition is quickest in narrow pieces.
+        piece = _narrowed(weight[first : first + _STRIP], dtype)
+        packed[:, first : first + len(piece)] = piece.T
+    return packed
+
+
+def _in_panels(weight: np.ndarray, dtype: np.dtype, stripes: int) -> np.ndarray:
     """[outputs, inputs] -> [stripes, panels, chunks, lines, 16 outputs, group], zero-padded."""
-    kind, group = _LAYOUTS[dtype]
+    _, group = _LAYOUTS[dtype]
     outputs, inputs = (
         n + -n % step for n, step in zip(weight.shape, (_STRIP, _CHUNK), strict=True)
     )
     chunks, lines = inputs // _CHUNK, _CHUNK // group // stripes
     panels = aligned_zeros((stripes, outputs // _PANEL, chunks, lines, _PANEL, group), dtype)
     for index, piece in enumerate(_pieces(weight)):
-        if dtype == _BFLOAT16 != piece.dtype:
-            piece = (piece.view(np.uint32) >> 16).astype(_BFLOAT16)
-        padded = np.pad(piece, [(0, -len(piece) % _STRIP), (0, inputs - piece.shape[1])])
+        padding = [(0, -len(piece) % _STRIP), (0, inputs - piece.shape[1])]
+        padded = np.pad(_narrowed(piece, dtype), padding)
         split = padded.reshape(-1, _PANEL, chunks, stripes, lines, group)
         first = index * _ROWS_AT_ONCE // _PANEL
         panels[:, first : first + len(split)] = split.transpose(3, 0, 2, 4, 1, 5)
-    return {"panels": panels, "shape": np.array(weight.shape), "type": np.array([kind.value])}
+    return panels

@@ -1,6 +1,7 @@
 """A network's packed weights, from the cache folder if they are there."""
 
 import copy
+import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from spec_drafter.runtime.cpu import _native
 from spec_drafter.runtime.cpu.fitting import Columns
 from spec_drafter.runtime.cpu.packing import (
     LAYOUT_VERSION,
+    in_16_bits,
     open_matrix,
     pack_exactly,
     pack_in_int8,
@@ -54,7 +56,9 @@ class PackedWeights:
             rounding = _Rounding(exact, inputs) if int8 else None
             packed: Arrays = {}
             for arrays in network.arrays_in_turn(int8):
-                packed |= _pack_all(arrays if rewrite is None else rewrite(arrays), rounding)
+                packed |= _pack_all(
+                    arrays if rewrite is None else rewrite(arrays), network.config, rounding
+                )
             return packed
 
         def pack_to_fit() -> Arrays:
@@ -87,8 +91,12 @@ class PackedWeights:
         return self._arrays.get(f"{name}.bias")
 
     def layer_matrices(self) -> dict[str, _native.Matrix]:
-        """All but the embeddings and the output layer, by their names."""
-        names = (name.removesuffix(".weight") for name in self._matrices if ".layers." in name)
+        """Those of the layers that can be rounded, by their names. A sparse one is cheap as it is."""
+        names = (
+            name.removesuffix(".weight")
+            for name, parts in self._matrices.items()
+            if ".layers." in name and parts["layout"].item() != _native.Layout.by_input.value
+        )
         return {name: self.matrix(name) for name in names}
 
     def step_matrices(self) -> dict[str, _native.Matrix]:
@@ -144,18 +152,33 @@ def split_parts(arrays: Arrays) -> dict[str, Arrays]:
     return matrices
 
 
-def _pack_all(arrays: Arrays, rounding: _Rounding | None) -> Arrays:
+def _follows_relu(name: str, config: Any) -> bool:
+    """Whether the matrix `name` ends a feed-forward network whose activations are mostly zero."""
+    if not (found := re.fullmatch(r"(?:(encoder|decoder)\.)?layers\.\d+\.fc2\.weight", name)):
+        return False
+    return getattr(config, found[1] or "stack").activation in ("relu", "relu_squared")
+
+
+def _pack_all(arrays: Arrays, config: Any, rounding: _Rounding | None) -> Arrays:
+    multiplied = {a.ctypes.data for name, a in arrays.items() if not name.endswith(_EMBEDDINGS)}
+
+    def pack(name: str, array: np.ndarray, is_rounded: bool) -> Arrays:
+        if _follows_relu(name, config):
+            return pack_exactly(in_16_bits(array) if is_rounded else array, _native.Layout.by_input)
+        if rounding and is_rounded:
+            return pack_in_int8(array, rounding.inputs.get(name.removesuffix(".weight")))
+        if array.ctypes.data in multiplied:
+            return pack_exactly(array)
+        return pack_exactly(array, _native.Layout.table)
+
     packed: Arrays = {}
     done: dict[tuple[int, bool], Arrays] = {}  # Tied embeddings are packed once.
-    multiplied = {a.ctypes.data for name, a in arrays.items() if not name.endswith(_EMBEDDINGS)}
     for name, array in arrays.items():
         if not is_matrix(name, array.shape):
             packed[name] = array
             continue
         is_rounded = rounding is not None and not name.endswith(rounding.exact)
         if (key := (array.ctypes.data, is_rounded)) not in done:
-            inputs = rounding.inputs.get(name.removesuffix(".weight")) if rounding else None
-            is_table = array.ctypes.data not in multiplied
-            done[key] = pack_in_int8(array, inputs) if is_rounded else pack_exactly(array, is_table)
+            done[key] = pack(name, array, is_rounded)
         packed |= join_parts({name: done[key]})
     return packed

@@ -86,14 +86,17 @@ inline Owning<SizedNorm> make_norm(Size width, const std::optional<py::array>& w
 inline Owning<Matrix> make_matrix(Type type, Size outputs, Size inputs, const py::array& packed,
                                   const std::optional<py::array>& bias,
                                   const std::optional<py::array>& fit,
-                                  const std::optional<py::array>& scales) {
+                                  const std::optional<py::array>& scales, Layout layout) {
   require(Type::kFloat32 <= type && type <= Type::kInt4, "a known type");
   require(is_size(outputs) && is_size(inputs), "positive sizes");
   require(is_rounded(type) == fit.has_value() && is_rounded(type) == scales.has_value(),
           "a fit and scales for rounded weights, and for no others");
+  require(layout == Layout::kStriped ||
+              (!is_rounded(type) && (layout == Layout::kTable || layout == Layout::kByInput)),
+          "a known layout, and stripes for rounded weights");
   Matrix matrix{type, outputs, inputs};
+  matrix.layout = layout;
   matrix.weights = lines_of(packed, matrix.lines());
-  matrix.is_striped = is_rounded(type) || packed.shape(0) == kStripes;
   if (scales) matrix.scales = lines_of(*scales, matrix.panel_count() * matrix.chunks());
   matrix.bias = vector_of(bias, outputs);
   if (const float* rows = vector_of(fit, 3 * inputs))
@@ -101,9 +104,14 @@ inline Owning<Matrix> make_matrix(Type type, Size outputs, Size inputs, const py
   return {matrix, py::make_tuple(packed, bias, fit, scales)};
 }
 
+inline void require_panels(const Matrix& matrix) {
+  require(matrix.layout != Layout::kByInput, "a matrix whose outputs can be read one by one");
+}
+
 inline Owning<Screen> make_screen(const Owning<Matrix>& exact, const Owning<Matrix>& rounded,
                                   const py::array& bounds, const py::array& reach) {
   const Size outputs = exact.view.outputs;
+  require_panels(exact.view);
   require(!is_rounded(exact.view.type) && is_rounded(rounded.view.type) &&
               rounded.view.inputs == exact.view.inputs && rounded.view.outputs == outputs,
           "an exact matrix, and a rounded copy of the same shape");
@@ -114,6 +122,7 @@ inline Owning<Screen> make_screen(const Owning<Matrix>& exact, const Owning<Matr
 
 template <class Index>
 void require_outputs(const Matrix& matrix, const std::vector<Index>& outputs) {
+  require_panels(matrix);
   for (const Size output : outputs) {
     require(0 <= output && output < matrix.outputs, "a row that the matrix has");
   }

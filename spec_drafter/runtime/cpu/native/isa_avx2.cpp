@@ -25,6 +25,10 @@ inline Floats fused_multiply_add(Floats a, Floats b, Floats c) {
 
 inline Floats square_root(Floats v) { return _mm256_sqrt_ps(v); }
 
+inline Bits load_halves(const void* halves) {
+  return (Bits)_mm256_cvtepu16_epi32(load<__m128i>(halves));
+}
+
 inline Floats load_float16(const void* halves) { return _mm256_cvtph_ps(load<__m128i>(halves)); }
 
 constexpr bool kNarrowSums = true;

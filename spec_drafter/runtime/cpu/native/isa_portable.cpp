@@ -15,6 +15,11 @@ namespace {
 constexpr int kWidth = 4;
 #include "vectors.inc"
 
+inline Bits load_halves(const void* halves) {
+  using Halves = uint16_t __attribute__((vector_size(2 * kWidth)));
+  return __builtin_convertvector(load<Halves>(halves), Bits);
+}
+
 #if defined(__aarch64__)
 constexpr int kTileRows = 5, kRoundedTileRows = 4;
 
@@ -29,8 +34,7 @@ inline Floats fused_multiply_add(Floats a, Floats b, Floats c) { return a * b + 
 // The product with 2^112 moves the exponent to float32's bias, and normalises subnormal numbers.
 // packing.py stores no infinity or NaN in float16.
 inline Floats load_float16(const void* halves) {
-  using Halves = uint16_t __attribute__((vector_size(2 * kWidth)));
-  const Bits bits = __builtin_convertvector(load<Halves>(halves), Bits);
+  const Bits bits = load_halves(halves);
   return (Floats)((bits & 0x7fff) << 13 | (bits & 0x8000) << 16) * 0x1p112f;
 }
 #endif

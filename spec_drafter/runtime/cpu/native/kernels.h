@@ -133,6 +133,15 @@ struct Tile {
   bool accumulate = false;      // Whether to add to what `out` holds.
 };
 
+// An input of a sparse product, with its weights for all the outputs.
+struct Nonzero {
+  const Line* weights;
+  float value;
+};
+
+// The outputs of a sparse product are padded to blocks, which the widest kernel computes at once.
+constexpr Size kSparseBlock = 8 * kLanes;
+
 enum class Activation { kLinear, kRelu, kReluSquared, kGelu, kGeluTanh, kSilu, kTanh };
 
 struct Norm {
@@ -150,6 +159,9 @@ struct Kernels {
 
   // Computes the outputs from `first`, which is a multiple of `tile_outputs`, to `last`.
   void (*multiply)(const Tile& tile, Size first, Size last);
+  // The same for one row, from a multiple of `kSparseBlock`, with weights that are not rounded.
+  void (*multiply_sparse)(const Tile& tile, const std::vector<Nonzero>& inputs, Size first,
+                          Size last);
   // Rounds (x - c) * s for weights of `type`, in chunks that are `stride` apart. Returns m . x.
   float (*quantize)(Type type, const Fit& fit, const float* x, Size n, Line* out,
                     RoundedGroups* groups, Size stride);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "sparse.h"
 #include "threads.h"
 
 namespace native {
@@ -125,6 +126,7 @@ void pack_row(const float* x, Size n, Line* out, Size stride) {
 void linear(const Matrix& matrix, Rows x, Rows out, bool accumulate) {
   if (x.count == 0) return;
   if (matrix.moments) add_moments(x, matrix.moments);
+  if (matrix.layout == Layout::kByInput) return sparse_linear(matrix, x, out, accumulate);
   const Kernels& kernel = kernels();
   const Size chunks = matrix.chunks();
   // Tiles are as even as can be: 13 rows become 6 and 7, as a tile of one row is slow.

@@ -23,6 +23,12 @@ T* room_in(std::vector<T>& buffer, Size count) {
   return buffer.data();
 }
 
+enum class Layout {
+  kStriped,  // [stripes, panels, chunks, lines]
+  kTable,    // [panels, chunks, lines], so that looking up an output touches few pages
+  kByInput,  // [inputs, outputs], for sparse.h. It can only be multiplied as a whole.
+};
+
 // A view of packed weights. kernels.h describes the layout.
 //
 // For an output with weights W and bias b, a rounded matrix computes W . x + b as
@@ -35,18 +41,25 @@ struct Matrix {
   Type type = Type::kFloat32;
   Size outputs = 0;
   Size inputs = 0;
-  const Line* weights = nullptr;  // [stripes, panels, chunks, lines]
-  const Line* scales = nullptr;   // [panels, chunks], only for rounded weights
-  const float* bias = nullptr;    // [outputs], or null
-  Fit fit = {};                   // only for rounded weights
+  const Line* weights = nullptr;
+  const Line* scales = nullptr;  // [panels, chunks], only for rounded weights
+  const float* bias = nullptr;   // [outputs], or null
+  Fit fit = {};                  // only for rounded weights
   float* moments = nullptr;  // [3, inputs], or null: sums of the powers 0, 1 and 2 of its inputs
-  bool is_striped = true;
+  Layout layout = Layout::kStriped;
 
   Size chunks() const { return ceil_div(inputs, inputs_in_chunk(type)); }
   Size panel_count() const { return round_up(outputs, kStrip) / kLanes; }
-  Size lines() const { return panel_count() * chunks() * lines_in_chunk(type); }
+  // An odd number of lines for each input spreads a block of outputs over all the sets of a cache.
+  Size input_lines() const {
+    return round_up(outputs, kSparseBlock) * lines_in_chunk(type) / (kLanes * kLanes) + 1;
+  }
+  Size lines() const {
+    if (layout == Layout::kByInput) return inputs * input_lines();
+    return panel_count() * chunks() * lines_in_chunk(type);
+  }
   Panels panels() const {
-    if (!is_striped) return unstriped(type, weights, chunks() * lines_in_chunk(type));
+    if (layout == Layout::kTable) return unstriped(type, weights, chunks() * lines_in_chunk(type));
     const Size chunk_lines = lines_in_stripe(type), panel_lines = chunks() * chunk_lines;
     return {weights, panel_count() * panel_lines, panel_lines, chunk_lines,
             scales,  scales ? chunks() : 0};

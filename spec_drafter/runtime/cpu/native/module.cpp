@@ -206,6 +206,10 @@ PYBIND11_MODULE(_native, module) {
       .value("float16", Type::kFloat16)
       .value("int8", Type::kInt8)
       .value("int4", Type::kInt4);
+  py::enum_<Layout>(module, "Layout")
+      .value("striped", Layout::kStriped)
+      .value("table", Layout::kTable)
+      .value("by_input", Layout::kByInput);
   py::enum_<Activation>(module, "Activation")
       .value("linear", Activation::kLinear)
       .value("relu", Activation::kRelu)
@@ -217,7 +221,8 @@ PYBIND11_MODULE(_native, module) {
 
   py::class_<Owning<Matrix>>(module, "Matrix")
       .def(py::init(&make_matrix), "type"_a, "outputs"_a, "inputs"_a, "packed"_a,
-           "bias"_a = py::none(), "fit"_a = py::none(), "scales"_a = py::none())
+           "bias"_a = py::none(), "fit"_a = py::none(), "scales"_a = py::none(),
+           "layout"_a = Layout::kStriped)
       .def("multiply", &multiply)
       .def("multiply_into", &multiply_into)
       .def("multiply_at", &multiply_at)

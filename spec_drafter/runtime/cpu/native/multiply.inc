@@ -1,5 +1,6 @@
 // The one product that linear layers and attention share. Each isa_*.cpp includes this after it has
-// defined `kTileRows`, `fused_multiply_add`, `load_float16`, and what rounded.inc asks for.
+// defined `kTileRows`, `fused_multiply_add`, `load_float16`, `load_halves`, and what rounded.inc
+// asks for.
 
 // A block of outputs is this many vectors wide: one panel, or two if a vector is a whole line.
 constexpr int kTileVectors = kWidth == kLanes ? 2 : kLanes / kWidth;
@@ -115,6 +116,7 @@ template <Type kType, int kRows, int kVectors>
 }
 
 #include "rounded.inc"
+#include "sparse.inc"
 
 constexpr int most_rows(Type type) { return is_rounded(type) ? kRoundedTileRows : kTileRows; }
 

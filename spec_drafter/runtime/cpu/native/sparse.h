@@ -1,0 +1,14 @@
+// The linear layer after a ReLU, whose inputs are mostly zero: in T5, 19 of 20.
+//
+// Its weights are stored by input, so a row reads and multiplies only those of its other inputs.
+// They are added in the order of a dense product, which gives the same sums.
+#pragma once
+
+#include "linear.h"
+
+namespace native {
+
+// As `linear`, for a matrix in `Layout::kByInput`.
+void sparse_linear(const Matrix& matrix, Rows x, Rows out, bool accumulate);
+
+}  // namespace native
