@@ -47,6 +47,15 @@ def test_a_matrix_gets_the_narrowest_type_that_holds_every_weight(odd_one, bytes
     np.testing.assert_array_equal(open_matrix(packed).multiply(np.eye(64, dtype="f")), weight.T)
 
 
+@pytest.mark.parametrize("weight_type", ROUNDINGS)
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_a_table_gives_its_rows_back_and_can_be_multiplied_too(shape, weight_type):
+    weight, x = ROUNDINGS[weight_type](normal(*shape)), normal(7, shape[1], seed=1)
+    table = open_matrix(pack_exactly(weight, _native.Layout.table))
+    np.testing.assert_array_equal(table.look_up(range(len(weight))), weight)
+    np.testing.assert_allclose(table.multiply(x), product(x, weight), rtol=0, atol=1e-4)
+
+
 def test_every_finite_float16_is_read_exactly():
     halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
     weight = halves[np.isfinite(halves)].astype(np.float32).reshape(-1, 4)

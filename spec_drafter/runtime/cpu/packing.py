@@ -10,7 +10,7 @@ from spec_drafter.io.arrays import Arrays, aligned_zeros
 from spec_drafter.runtime.cpu import _native
 from spec_drafter.runtime.cpu.fitting import Columns, pack_rounded
 
-LAYOUT_VERSION = 5  # Packed models in the cache folder are keyed by it.
+LAYOUT_VERSION = 6  # Packed models in the cache folder are keyed by it.
 
 _PANEL = 16  # outputs
 _STRIP = 2 * _PANEL
@@ -18,8 +18,6 @@ _ROWS_AT_ONCE = 32 * _STRIP  # A copy of a whole embedding table could take giga
 _BFLOAT16 = np.dtype(np.uint16)  # NumPy has no bfloat16, so these are its bits.
 _CHUNK = 16  # inputs
 _STRIPES = 4
-_SPARSE_BLOCK = 128  # outputs
-_LINE_BYTES = 64
 # For each type: the kernels' name, and the inputs that share a lane.
 _LAYOUTS = {
     np.dtype(np.float32): (_native.Type.float32, 1),
@@ -48,7 +46,7 @@ def in_16_bits(weight: np.ndarray) -> np.ndarray:
     """Float32 weights become the bits of the nearest bfloat16, unless one is not finite."""
     if weight.dtype != np.float32 or not np.isfinite(weight).all():
         return weight
-    return (weight.view(np.uint32) + 0x8000 >> 16).astype(_BFLOAT16)
+    return ((weight.view(np.uint32) + 0x8000) >> 16).astype(_BFLOAT16)
 
 
 def pack_in_int8(weight: np.ndarray, inputs: Columns | None = None) -> Arrays:
@@ -93,10 +91,9 @@ def _narrowed(piece: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 
 def _by_input(weight: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """[outputs, inputs] -> [inputs, outputs], with zeros up to a whole block and one more line."""
+    """[outputs, inputs] -> [inputs, outputs], padded with zeros."""
     outputs, inputs = weight.shape
-    padding = -outputs % _SPARSE_BLOCK + _LINE_BYTES // dtype.itemsize
-    packed = aligned_zeros((inputs, outputs + padding), dtype)
+    packed = aligned_zeros((inputs, outputs + -outputs % _STRIP), dtype)
     for first in range(0, outputs, _STRIP):  # A transposition is quickest in narrow pieces.
         piece = _narrowed(weight[first : first + _STRIP], dtype)
         packed[:, first : first + len(piece)] = piece.T

@@ -139,8 +139,8 @@ struct Nonzero {
   float value;
 };
 
-// The outputs of a sparse product are padded to blocks, which the widest kernel computes at once.
-constexpr Size kSparseBlock = 8 * kLanes;
+// A sparse product adds a group of inputs at once, and fetches the weights of those further ahead.
+constexpr int kSparseGroup = 4, kSparseAhead = 8;
 
 enum class Activation { kLinear, kRelu, kReluSquared, kGelu, kGeluTanh, kSilu, kTanh };
 
@@ -159,9 +159,10 @@ struct Kernels {
 
   // Computes the outputs from `first`, which is a multiple of `tile_outputs`, to `last`.
   void (*multiply)(const Tile& tile, Size first, Size last);
-  // The same for one row, from a multiple of `kSparseBlock`, with weights that are not rounded.
-  void (*multiply_sparse)(const Tile& tile, const std::vector<Nonzero>& inputs, Size first,
-                          Size last);
+  // Adds the products of `count` inputs to `sums`, in whole strips from `first` to `last`. The list
+  // goes on with zeros for `kSparseGroup + kSparseAhead` more. The weights are not rounded.
+  void (*add_sparse)(Type type, const Nonzero* inputs, Size count, Size first, Size last,
+                     float* sums);
   // Rounds (x - c) * s for weights of `type`, in chunks that are `stride` apart. Returns m . x.
   float (*quantize)(Type type, const Fit& fit, const float* x, Size n, Line* out,
                     RoundedGroups* groups, Size stride);

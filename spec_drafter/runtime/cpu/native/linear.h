@@ -50,10 +50,7 @@ struct Matrix {
 
   Size chunks() const { return ceil_div(inputs, inputs_in_chunk(type)); }
   Size panel_count() const { return round_up(outputs, kStrip) / kLanes; }
-  // An odd number of lines for each input spreads a block of outputs over all the sets of a cache.
-  Size input_lines() const {
-    return round_up(outputs, kSparseBlock) * lines_in_chunk(type) / (kLanes * kLanes) + 1;
-  }
+  Size input_lines() const { return panel_count() * lines_in_chunk(type) / kLanes; }
   Size lines() const {
     if (layout == Layout::kByInput) return inputs * input_lines();
     return panel_count() * chunks() * lines_in_chunk(type);

@@ -117,8 +117,8 @@ void add_multiples(float* x, Size n, float a, const float* as, float b, const fl
 }
 
 constexpr Kernels kernel_table(const char* name) {
-  return {name,         kTileRows,       kRoundedTileRows, kTileVectors * kWidth,
-          multiply,     multiply_sparse, quantize,         normalize,
-          activate,     softmax,         maximum,          log_sum_exp,
+  return {name,         kTileRows,  kRoundedTileRows, kTileVectors * kWidth,
+          multiply,     add_sparse, quantize,         normalize,
+          activate,     softmax,    maximum,          log_sum_exp,
           add_multiples};
 }

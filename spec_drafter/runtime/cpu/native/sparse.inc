@@ -10,29 +10,35 @@ inline Floats widened_outputs(const Line* weights, Size output) {
 }
 
 template <Type kType>
-void multiply_sparse_blocks(const Tile& tile, const std::vector<Nonzero>& inputs, Size first,
-                            Size last) {
-  constexpr int kVectors = 8;
-  static_assert(kSparseBlock % (kVectors * kWidth) == 0);
-  for (; first < last; first += kVectors * kWidth) {
-    Floats sums[1][kVectors] = {};
-    for (const auto [weights, value] : inputs) {
-      UNROLLED for (int v = 0; v < kVectors; ++v) {
-        const Floats own = widened_outputs<kType>(weights, first + v * kWidth);
-        sums[0][v] = fused_multiply_add(own, broadcast(value), sums[0][v]);
+void add_sparse_products(const Nonzero* inputs, Size count, Size first, Size last, float* sums) {
+  constexpr Size kOutputsInLine = kLanes * kLanes / lines_in_chunk(kType);
+  for (Size index = 0; index < count; index += kSparseGroup) {
+    Nonzero group[kSparseGroup];  // A store to `sums` could not change this copy.
+    std::copy_n(inputs + index, kSparseGroup, group);
+    for (Size line = first / kOutputsInLine; line * kOutputsInLine < last; ++line) {
+      // The processor cannot guess where the next inputs' weights are.
+      UNROLLED for (int own = 0; own < kSparseGroup; ++own) {
+        __builtin_prefetch(inputs[index + kSparseAhead + own].weights + line);
+      }
+      UNROLLED for (int lane = 0; lane < kOutputsInLine; lane += kWidth) {
+        const Size output = line * kOutputsInLine + lane;
+        Floats sum = load(sums + output);
+        UNROLLED for (const auto [weights, value] : group) {
+          sum = fused_multiply_add(widened_outputs<kType>(weights, output), broadcast(value), sum);
+        }
+        store_some(sums + output, kWidth, sum);
       }
     }
-    finish_block(tile, first, last, sums);
   }
 }
 
-void multiply_sparse(const Tile& tile, const std::vector<Nonzero>& inputs, Size first, Size last) {
-  switch (tile.type) {
+void add_sparse(Type type, const Nonzero* inputs, Size count, Size first, Size last, float* sums) {
+  switch (type) {
     case Type::kBfloat16:
-      return multiply_sparse_blocks<Type::kBfloat16>(tile, inputs, first, last);
+      return add_sparse_products<Type::kBfloat16>(inputs, count, first, last, sums);
     case Type::kFloat16:
-      return multiply_sparse_blocks<Type::kFloat16>(tile, inputs, first, last);
+      return add_sparse_products<Type::kFloat16>(inputs, count, first, last, sums);
     default:
-      return multiply_sparse_blocks<Type::kFloat32>(tile, inputs, first, last);
+      return add_sparse_products<Type::kFloat32>(inputs, count, first, last, sums);
   }
 }
