@@ -21,7 +21,9 @@ def stored_as(kind: _native.Type, count: int) -> Weights:
 
 
 def stored(matrices: Iterable[_native.Matrix]) -> Weights:
-    each = [stored_as(matrix.type, matrix.outputs * matrix.inputs) for matrix in matrices]
+    """A sparse product is left out, since what it reads depends on its inputs."""
+    dense = [matrix for matrix in matrices if matrix.layout != _native.Layout.by_input]
+    each = [stored_as(matrix.type, matrix.outputs * matrix.inputs) for matrix in dense]
     return Weights(*map(sum, zip(*each, strict=True)))
 
 

@@ -1,10 +1,11 @@
 """Tensors that are read only when they are needed, so that a model is converted one at a time."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import torch
@@ -63,6 +64,13 @@ def in_turn(weights: LazyWeights) -> Iterator[tuple[list[str], LazyTensor]]:
         for tensor in sorted(names, key=lambda tensor: -tensor.nbytes):
             yield names[tensor], tensor
             bar.update(tensor.nbytes)
+
+
+def follows_relu(name: str, config: Any) -> bool:
+    """Whether the matrix `name` ends a feed-forward network whose activations are mostly zero."""
+    if not (found := re.fullmatch(r"(?:(encoder|decoder)\.)?layers\.\d+\.fc2\.weight", name)):
+        return False
+    return getattr(config, found[1] or "stack").activation in ("relu", "relu_squared")
 
 
 def is_matrix(name: str, shape: Sequence[int]) -> bool:

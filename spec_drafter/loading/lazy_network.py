@@ -11,6 +11,7 @@ from spec_drafter.loading.lazy import (
     LazyTensor,
     LazyWeights,
     by_tensor,
+    follows_relu,
     in_turn,
     is_matrix,
     lazy_weights,
@@ -53,7 +54,9 @@ class LazyNetwork(Network[TransformerConfig]):
         total = 0
         for tensor, names in by_tensor(self.weights()).items():
             is_rounded = int8 and is_matrix(names[0], tensor.shape)
-            if is_rounded and not all("embed_" in name for name in names):
+            if is_rounded and follows_relu(names[0], self.config):
+                total += tensor.size * 2
+            elif is_rounded and not all("embed_" in name for name in names):
                 total += tensor.size * 9 // 8  # 32 weights share a scale.
             if not (is_rounded and ".layers." in names[0]):
                 total += tensor.nbytes

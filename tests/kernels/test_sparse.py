@@ -26,7 +26,7 @@ def ever_sparser(rows, width):
 def test_it_has_the_dense_products_bits_whatever_the_rows_beside_it(shape, weight_type, threads):
     _native.set_threads(threads)
     weight, bias = ROUNDINGS[weight_type](normal(*shape)), normal(shape[0])
-    matrix, x = by_input(weight, bias), ever_sparser(13, shape[1])
+    matrix, x = by_input(weight, bias), ever_sparser(67, shape[1])
     whole = matrix.multiply(x)
     np.testing.assert_allclose(whole, product(x, weight) + bias, rtol=0, atol=3e-4)
     assert whole.tobytes() == open_matrix(pack_exactly(weight), bias).multiply(x).tobytes()

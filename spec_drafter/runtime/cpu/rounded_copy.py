@@ -89,7 +89,9 @@ def _pack(verifier: "CpuDecoder") -> Arrays:
     """In 4 bits, unless that is measured to draft too badly."""
     feeds, states = probe(verifier)
     inputs = typical_inputs(verifier, feeds)
-    exact = verifier.weights.step_matrices()
+    # A sparse product reads so few weights that the copy is best off with the verifier's own.
+    steps = verifier.weights.step_matrices().items()
+    exact = {name: matrix for name, matrix in steps if matrix.layout != _native.Layout.by_input}
 
     def pack_in(kind: _native.Type) -> Arrays:
         rounded = {}

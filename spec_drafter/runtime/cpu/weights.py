@@ -1,7 +1,6 @@
 """A network's packed weights, from the cache folder if they are there."""
 
 import copy
-import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -10,7 +9,7 @@ import numpy as np
 
 from spec_drafter.io.arrays import Arrays, release_pages
 from spec_drafter.loading.cache import cached_arrays
-from spec_drafter.loading.lazy import is_matrix
+from spec_drafter.loading.lazy import follows_relu, is_matrix
 from spec_drafter.loading.memory import release_freed_memory
 from spec_drafter.loading.model import Markers, Network
 from spec_drafter.nn.config import StackConfig
@@ -91,12 +90,8 @@ class PackedWeights:
         return self._arrays.get(f"{name}.bias")
 
     def layer_matrices(self) -> dict[str, _native.Matrix]:
-        """Those of the layers that can be rounded, by their names. A sparse one is cheap as it is."""
-        names = (
-            name.removesuffix(".weight")
-            for name, parts in self._matrices.items()
-            if ".layers." in name and parts["layout"].item() != _native.Layout.by_input.value
-        )
+        """All but the embeddings and the output layer, by their names."""
+        names = (name.removesuffix(".weight") for name in self._matrices if ".layers." in name)
         return {name: self.matrix(name) for name in names}
 
     def step_matrices(self) -> dict[str, _native.Matrix]:
@@ -152,18 +147,11 @@ def split_parts(arrays: Arrays) -> dict[str, Arrays]:
     return matrices
 
 
-def _follows_relu(name: str, config: Any) -> bool:
-    """Whether the matrix `name` ends a feed-forward network whose activations are mostly zero."""
-    if not (found := re.fullmatch(r"(?:(encoder|decoder)\.)?layers\.\d+\.fc2\.weight", name)):
-        return False
-    return getattr(config, found[1] or "stack").activation in ("relu", "relu_squared")
-
-
 def _pack_all(arrays: Arrays, config: Any, rounding: _Rounding | None) -> Arrays:
     multiplied = {a.ctypes.data for name, a in arrays.items() if not name.endswith(_EMBEDDINGS)}
 
     def pack(name: str, array: np.ndarray, is_rounded: bool) -> Arrays:
-        if _follows_relu(name, config):
+        if follows_relu(name, config):
             return pack_exactly(in_16_bits(array) if is_rounded else array, _native.Layout.by_input)
         if rounding and is_rounded:
             return pack_in_int8(array, rounding.inputs.get(name.removesuffix(".weight")))

@@ -229,6 +229,7 @@ PYBIND11_MODULE(_native, module) {
       .def("look_up", &look_up)
       .def("watched", &watched)
       .def_property_readonly("type", [](const Owning<Matrix>& own) { return own.view.type; })
+      .def_property_readonly("layout", [](const Owning<Matrix>& own) { return own.view.layout; })
       .def_property_readonly("panels",
                              [](const Owning<Matrix>& own) { return own.view.panel_count(); })
       .def_property_readonly("outputs", [](const Owning<Matrix>& own) { return own.view.outputs; })
