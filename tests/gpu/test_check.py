@@ -23,6 +23,17 @@ def link_installed(name, folder):
             link_installed(need.name, folder)
 
 
+def test_only_chooses_checks_by_the_start_of_their_names_and_refuses_to_run_none(tmp_path):
+    output = tmp_path / "report.json"
+    command = [sys.executable, "-m", "benchmarks.gpu_check", "--device=cpu", f"--output={output}"]
+    subprocess.run([*command, "--only", "waits with b", "running"], cwd=ROOT, check=True)
+    chosen = json.loads(output.read_text())["checks"]
+    assert list(chosen) == ["waits with block", "running out of memory"]
+    done = subprocess.run([*command, "--only", "memory"], cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 2
+    assert "matches none of these: logits of flan-t5; " in done.stderr
+
+
 def test_it_passes_with_only_torch_and_transformers(tmp_path):
     for name in ("torch", "transformers"):
         link_installed(name, tmp_path)

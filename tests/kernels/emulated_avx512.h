@@ -34,3 +34,10 @@ inline __m512 widen_halves(__m256i halves) {
   std::memcpy(&floats, parts, sizeof floats);
   return floats;
 }
+
+#define _mm512_maskz_cvtepu16_epi32(all, halves) extend_halves(halves)
+inline __m512i extend_halves(__m256i halves) {
+  using Narrow = unsigned short __attribute__((vector_size(32)));
+  using Wide = unsigned __attribute__((vector_size(64)));
+  return (__m512i) __builtin_convertvector((Narrow)halves, Wide);
+}
