@@ -106,7 +106,9 @@ def verifier_weights(verifier: CpuDecoder) -> dict[str, Weights]:
 def attached_weights(verifier: str, drafter: str, options: Options) -> dict[str, Weights]:
     def in_int8(modules: Iterable[Any]) -> Weights:
         named = [pair for module in modules for pair in module.named_parameters()]
-        own = [w for name, w in named if w.dim() == 2 and "encoder_attn.kv_proj" not in name]
+        # The first runs once for a source, and the second is sparse.
+        left_out = ("encoder_attn.kv_proj.weight", ".fc2.weight")
+        own = [w for name, w in named if w.dim() == 2 and not name.endswith(left_out)]
         return stored_as(_native.Type.int8, sum(weight.numel() for weight in own))
 
     network = load_attached_network(open_checkpoint(drafter), load_model(verifier, options)).module

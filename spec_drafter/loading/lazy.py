@@ -70,6 +70,7 @@ def follows_relu(name: str, config: Any) -> bool:
     """Whether the matrix `name` ends a feed-forward network whose activations are mostly zero."""
     if not (found := re.fullmatch(r"(?:(encoder|decoder)\.)?layers\.\d+\.fc2\.weight", name)):
         return False
+    # An attached drafter has a single stack, and no side in its names.
     return getattr(config, found[1] or "stack").activation in ("relu", "relu_squared")
 
 

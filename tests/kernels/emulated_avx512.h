@@ -17,7 +17,7 @@
 #define BEGIN_TARGET(set)
 #define END_TARGET
 #define __builtin_cpu_supports(feature) true
-#define asm(...)  // No register could hold its operand, and it computes nothing.
+#define asm(...)  // No register could hold its operand. Only isa_avx2.cpp computes with it.
 
 // SIMDe 0.7 has a wrong alias for the first, and lacks the others. Their masks are always full.
 #undef _mm512_madd_epi16

@@ -53,11 +53,18 @@ def test_a_nan_is_no_zero_and_a_damaged_weight_reaches_the_rows_that_use_it():
 
 
 def test_rounding_to_16_bits_takes_the_nearest_and_keeps_what_is_not_finite():
-    weight = np.float32([[1 + 2**-9, 1 + 3 * 2**-9, -3 - 3 * 2**-8]])
+    weight = np.float32([[1 + 2**-20, 1 + 3 * 2**-9, -3 - 3 * 2**-8]])
     read = by_input(in_16_bits(weight)).multiply(np.eye(3, dtype=np.float32))
     assert read.ravel().tolist() == [1, 1 + 2**-7, -3 - 2**-6]
     weight.view(np.uint32)[0, 0] = 0x7FFFFFFF  # Rounding its bits would turn this NaN into -0.
     assert np.isnan(by_input(in_16_bits(weight)).multiply(np.ones((1, 3), np.float32))).all()
+
+
+def test_weights_that_fit_16_bits_are_not_rounded_whatever_type_they_come_in():
+    halves = normal(5, 7).astype(np.float16)
+    for weight in halves, halves.astype(np.float32):
+        read = by_input(in_16_bits(weight)).multiply(np.eye(7, dtype=np.float32))
+        np.testing.assert_array_equal(read.T, halves)
 
 
 def test_its_outputs_cannot_be_read_one_by_one():

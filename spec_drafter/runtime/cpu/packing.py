@@ -1,7 +1,7 @@
 """Weights in the layout that the kernels read, which native/kernels.h describes.
 
-A step's time goes into reading weights, so each matrix is kept in the narrowest type that holds it
-exactly. Many checkpoints that are stored as float32 hold only 16-bit values.
+A step's time goes into reading weights, so a matrix that is not rounded is kept in the narrowest
+type that holds it. Many checkpoints that are stored as float32 hold only 16-bit values.
 """
 
 import numpy as np
@@ -10,7 +10,7 @@ from spec_drafter.io.arrays import Arrays, aligned_zeros
 from spec_drafter.runtime.cpu import _native
 from spec_drafter.runtime.cpu.fitting import Columns, pack_rounded
 
-LAYOUT_VERSION = 6  # Packed models in the cache folder are keyed by it.
+LAYOUT_VERSION = 7  # Packed models in the cache folder are keyed by it.
 
 _PANEL = 16  # outputs
 _STRIP = 2 * _PANEL
@@ -43,8 +43,9 @@ def pack_exactly(weight: np.ndarray, layout: _native.Layout = _native.Layout.str
 
 
 def in_16_bits(weight: np.ndarray) -> np.ndarray:
-    """Float32 weights become the bits of the nearest bfloat16, unless one is not finite."""
-    if weight.dtype != np.float32 or not np.isfinite(weight).all():
+    """Weights that need float32 become the bits of the nearest bfloat16, if all are finite."""
+    weight = np.ascontiguousarray(weight)
+    if _narrowest(weight) != np.float32 or not np.isfinite(weight).all():
         return weight
     return ((weight.view(np.uint32) + 0x8000) >> 16).astype(_BFLOAT16)
 
@@ -101,17 +102,17 @@ def _by_input(weight: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 
 def _in_panels(weight: np.ndarray, dtype: np.dtype, stripes: int) -> np.ndarray:
-    """[outputs, inputs] -> [stripes, panels, chunks, lines, 16 outputs, group], zero-padded."""
+    """[outputs, inputs] -> [stripes, panels, chunks, groups, 16 outputs, group], zero-padded."""
     _, group = _LAYOUTS[dtype]
     outputs, inputs = (
         n + -n % step for n, step in zip(weight.shape, (_STRIP, _CHUNK), strict=True)
     )
-    chunks, lines = inputs // _CHUNK, _CHUNK // group // stripes
-    panels = aligned_zeros((stripes, outputs // _PANEL, chunks, lines, _PANEL, group), dtype)
+    chunks, groups = inputs // _CHUNK, _CHUNK // group // stripes
+    panels = aligned_zeros((stripes, outputs // _PANEL, chunks, groups, _PANEL, group), dtype)
     for index, piece in enumerate(_pieces(weight)):
         padding = [(0, -len(piece) % _STRIP), (0, inputs - piece.shape[1])]
         padded = np.pad(_narrowed(piece, dtype), padding)
-        split = padded.reshape(-1, _PANEL, chunks, stripes, lines, group)
+        split = padded.reshape(-1, _PANEL, chunks, stripes, groups, group)
         first = index * _ROWS_AT_ONCE // _PANEL
         panels[:, first : first + len(split)] = split.transpose(3, 0, 2, 4, 1, 5)
     return panels

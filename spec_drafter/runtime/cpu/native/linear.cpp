@@ -152,13 +152,16 @@ void linear(const Matrix& matrix, Rows x, Rows out, bool accumulate) {
 
   const Size tile_bytes = tile_rows * chunks * sizeof(Line);
   const Size groups = ceil_div(tiles, std::max(kGroupBytes / tile_bytes, kFewestTilesInGroup));
-  // Some tiles read two panels at once. Those come from the two halves of the matrix, so that a
-  // thread that takes consecutive tasks still reads long streams.
+  // Some tiles read two panels at once: on AVX-512 all do, and elsewhere a single row of floats,
+  // whose few sums would wait for each other. Those panels come from two bands, the halves of the
+  // matrix, so that a thread that takes consecutive tasks still reads long streams.
   const bool is_latency_bound = x.count == 1 && !is_rounded(matrix.type);
   const Size bands = is_latency_bound || kernel.tile_outputs == kStrip ? 2 : 1;
   const Size band = matrix.panel_count() / bands, in_task = panels_in_task(tiles) / bands;
   const Size parts = ceil_div(band, in_task);
   const Panels panels = matrix.panels();
+  // This is 0 past the matrix, where the second panel of a single band would be. A panel has
+  // outputs only if all before it are full, so the counts of two panels can be added.
   const auto outputs_in = [&](Size panel) {
     return std::clamp<Size>(matrix.outputs - panel * kLanes, 0, kLanes);
   };

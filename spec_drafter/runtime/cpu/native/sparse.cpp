@@ -75,7 +75,8 @@ void multiply_rows(const Matrix& matrix, Rows x, Rows out, Size first, Size last
 }  // namespace
 
 void sparse_linear(const Matrix& matrix, Rows x, Rows out, bool accumulate) {
-  // Threads divide the outputs while the runs stay long, then the rows, and then the runs too.
+  // A task is a part of the outputs for a group of rows. Parts keep their runs of weights long,
+  // unless the rows are too few to give each thread a task.
   const Size strips = ceil_div(matrix.outputs, kStrip), sharing = threads();
   const Size long_runs = std::clamp<Size>(matrix.input_lines() / kLinesInRun, 1, sharing);
   const Size parts = std::min(std::max(long_runs, ceil_div(sharing, x.count)), strips);
