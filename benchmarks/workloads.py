@@ -89,7 +89,7 @@ _MULTI30K = replace(
     reference="multi30k/test2016.de",
     lines=150,
 )
-_BATCH = replace(_MULTI30K, batch_size=32, lines=128, runs=3, more_systems=("auto",))
+_BATCH = replace(_MULTI30K, batch_size=32, lines=128, runs=7, more_systems=("auto",))
 _BEAMS = replace(_MULTI30K, lines=40, more_systems=("auto",))
 _DEMO = Workload(
     verifier=str(DEMO / "verifier.pt"),
@@ -98,7 +98,7 @@ _DEMO = Workload(
     reference="tatoeba/test.de",
     lines=1000,
     max_len=127,
-    lines_a_turn=50,  # One line takes no longer than changing turns does.
+    lines_a_turn=10,  # One line takes no longer than changing turns does.
 )
 WORKLOADS = {
     "flan-small": replace(_FLAN, verifier="google/flan-t5-small", lines=60),
