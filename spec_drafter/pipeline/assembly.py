@@ -14,7 +14,6 @@ from spec_drafter.drafters.names import DrafterName, parse
 from spec_drafter.drafters.none import NoDrafter
 from spec_drafter.loading.fairseq.dictionaries import load_tokenizer
 from spec_drafter.loading.fairseq.models import fairseq_generation, load_block_network
-from spec_drafter.loading.memory import release_freed_memory
 from spec_drafter.loading.model import Markers, Model, Network
 from spec_drafter.loading.names import load_model, open_checkpoint
 from spec_drafter.loading.rounding import rounded
@@ -85,7 +84,6 @@ class LoadedModels:
                 f"warning: {verifier}: without --source-lang, the input is tagged as "
                 f"{languages.source}"
             )
-        release_freed_memory()  # Reading a tokenizer leaves over 10 MB of it.
         return models
 
     @classmethod
