@@ -65,7 +65,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="the toolkit takes every line, and the exit code is 1 if spec-drafter differs on any",
     )
     add("--share", type=float, default=1, help="of each workload's lines to take")
-    add("--runs", type=flags.positive, help="to take the median of (default: 1, or more in batches)")
+    add("--runs", type=flags.positive, help="to take the median of (default: 1, more in batches)")
     add("--device", default="cpu")
     add("--chart", type=Path, metavar="FILE", help="also draw the speeds, as SVG")
     flags.add_workload_settings(parser)
