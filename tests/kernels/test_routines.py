@@ -21,6 +21,12 @@ def normal(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).standard_normal(shape, np.float32)
 
 
+def ever_sparser(rows, width):
+    """The first row has no zero, and the last has nothing else."""
+    x = normal(rows, width, seed=1)
+    return np.where(x > np.linspace(-5, 5, rows)[:, None], x, 0).astype(np.float32)
+
+
 def product(x, weight):
     return x.astype(np.float64) @ weight.T
 
@@ -86,15 +92,17 @@ def test_a_nan_reaches_its_own_row_or_output_and_zeros_make_none(pack):
     np.testing.assert_array_equal(np.isnan(result), np.isnan(product(x, weight)))
 
 
+@pytest.mark.parametrize("layout", [_native.Layout.striped, _native.Layout.by_input], ids=str)
+@pytest.mark.parametrize("rows", [normal, ever_sparser])
 @pytest.mark.parametrize("accumulate", [False, True])
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
-def test_a_product_between_views_touches_nothing_around_them(shape, accumulate):
+def test_a_product_between_views_touches_nothing_around_them(shape, accumulate, rows, layout):
     (outputs, inputs), weight = shape, normal(*shape)
     x, out = np.full((7, inputs + 3), np.nan, np.float32), normal(9, outputs + 40)
-    x[:, 1:-2] = normal(7, inputs)
+    x[:, 1:-2] = rows(7, inputs)
     wanted, inner = out.copy(), np.s_[1:-1, 3 : 3 + outputs]
     wanted[inner] = product(x[:, 1:-2], weight) + accumulate * out[inner]
-    open_matrix(pack_exactly(weight)).multiply_into(x[:, 1:-2], out[inner], accumulate)
+    open_matrix(pack_exactly(weight, layout)).multiply_into(x[:, 1:-2], out[inner], accumulate)
     np.testing.assert_allclose(out, wanted, rtol=0, atol=1e-4)
 
 

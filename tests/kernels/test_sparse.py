@@ -5,19 +5,13 @@ import pytest
 
 from spec_drafter.runtime.cpu import _native
 from spec_drafter.runtime.cpu.packing import in_16_bits, open_matrix, pack_exactly
-from tests.kernels.test_routines import ROUNDINGS, SHAPES, normal, product
+from tests.kernels.test_routines import ROUNDINGS, SHAPES, ever_sparser, normal, product
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
 
 
 def by_input(weight, bias=None):
     return open_matrix(pack_exactly(weight, _native.Layout.by_input), bias)
-
-
-def ever_sparser(rows, width):
-    """The first row has no zero, and the last has nothing else."""
-    x = normal(rows, width, seed=1)
-    return np.where(x > np.linspace(-5, 5, rows)[:, None], x, 0).astype(np.float32)
 
 
 @pytest.mark.parametrize("threads", [1, 5])
@@ -31,18 +25,6 @@ def test_it_has_the_dense_products_bits_whatever_the_rows_beside_it(shape, weigh
     np.testing.assert_allclose(whole, product(x, weight) + bias, rtol=0, atol=3e-4)
     assert whole.tobytes() == open_matrix(pack_exactly(weight), bias).multiply(x).tobytes()
     assert whole.tobytes() == np.concatenate([matrix.multiply(row[None]) for row in x]).tobytes()
-
-
-@pytest.mark.parametrize("accumulate", [False, True])
-@pytest.mark.parametrize("shape", SHAPES, ids=str)
-def test_a_product_between_views_touches_nothing_around_them(shape, accumulate):
-    (outputs, inputs), weight = shape, normal(*shape)
-    x, out = np.full((7, inputs + 3), np.nan, np.float32), normal(9, outputs + 40)
-    x[:, 1:-2] = ever_sparser(7, inputs)
-    wanted, inner = out.copy(), np.s_[1:-1, 3 : 3 + outputs]
-    wanted[inner] = product(x[:, 1:-2], weight) + accumulate * out[inner]
-    by_input(weight).multiply_into(x[:, 1:-2], out[inner], accumulate)
-    np.testing.assert_allclose(out, wanted, rtol=0, atol=1e-4)
 
 
 def test_a_nan_is_no_zero_and_a_damaged_weight_reaches_the_rows_that_use_it():

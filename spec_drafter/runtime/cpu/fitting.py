@@ -79,7 +79,9 @@ def pack_rounded(
             parts["panels"] = aligned_zeros(shape, levels.dtype)
             parts["scales"] = aligned_zeros((exact.panels, *scales.shape[1:]), scales.dtype)
         own = slice(filled, filled + len(scales))
-        parts["panels"][:, own], parts["scales"][own], filled = levels, scales, own.stop
+        parts["panels"][:, own] = levels
+        parts["scales"][own] = scales
+        filled = own.stop
     return parts | {
         "type": np.array([kind.value]),
         "layout": np.array([_native.Layout.striped.value]),

@@ -180,13 +180,10 @@ class CpuVerifier(CpuDecoder):
 
 def _store_states(feeds: Sequence[Feed], states: np.ndarray) -> None:
     """Put each feed's rows of `states` into its slot, whose room doubles as needed."""
-    first = 0
-    for slot, tokens, start, *_ in feeds:
-        slot, count = cast(CpuSlot, slot), len(tokens)
-        if start + count > len(slot.states):
-            room = len(slot.states) + max(start + count, 24)
-            kept, slot.states = slot.states, np.empty((room, states.shape[1]), np.float32)
-            if len(kept):
+    for feed, own in zip(feeds, split_rows(states, [len(f.tokens) for f in feeds]), strict=True):
+        slot, end = cast(CpuSlot, feed.slot), feed.start + len(own)
+        if end > len(kept := slot.states):
+            slot.states = np.empty((len(kept) + max(end, 24), own.shape[1]), np.float32)
+            if len(kept):  # A new slot's empty array has no width yet.
                 slot.states[: len(kept)] = kept
-        slot.states[start : start + count] = states[first : first + count]
-        first += count
+        slot.states[feed.start : end] = own
